@@ -7,9 +7,9 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ascendify_rules._analysis.index import Function, nodes_under
-from ascendify_rules._analysis.syntax import exits, last_name
+from ascendify_rules._analysis.index import Function
 from ascendify_rules._expressions.evaluation import Frame, frame_of
+from ascendify_rules._expressions.fallbacks import is_behind_fused, is_in_else_of_fused
 from ascendify_rules._expressions.placement import Fused, Fusion, place
 from ascendify_rules._expressions.site import Mismatch, Site
 from ascendify_rules._expressions.terms import Term
@@ -70,41 +70,6 @@ def _takes_them_itself(file: File) -> list[bool]:
     return [differentiates_twice(file.source.text)]
 
 
-def is_behind_fused(node: ast.AST, file: File, fused_as: re.Pattern[str]) -> bool:
-    """Whether another branch of some condition, or an earlier exit, has the fused form."""
-
-    def fuses(*parts: ast.AST) -> bool:
-        texts = (file.source.segment(part) for part in parts)
-        calls = (call for part in parts for call in nodes_under(part) if isinstance(call, ast.Call))
-        return any(map(fused_as.search, texts)) and any(fused_as.search(last_name(call)) for call in calls)
-
-    if not fused_as.search(file.source.text, *file.source.span(_holder(node, file))):
-        return False
-    for child, parent in file.index.lineage(node):
-        if isinstance(parent, ast.IfExp) and fuses(*(arm for arm in (parent.body, parent.orelse) if arm is not child)):
-            return True
-        if isinstance(child, ast.ExceptHandler) and isinstance(parent, ast.Try) and fuses(*parent.body):
-            return True
-        if isinstance(child, ast.stmt):
-            block, at = file.index.block_of(child)
-            if isinstance(parent, ast.If) and fuses(*(parent.orelse if block is parent.body else parent.body)):
-                return True
-            if any(
-                isinstance(earlier, ast.If | ast.Try) and exits(earlier.body) and fuses(earlier)
-                for earlier in block[:at]
-            ):
-                return True
-        if isinstance(parent, Function):
-            # A helper that a fix brought along falls back in its own way.
-            return parent.name.startswith(("_fused_", "_try_fused_")) and fuses(parent)
-    return False
-
-
-def _holder(node: ast.AST, file: File) -> ast.AST:
-    """The function that holds a node, or else the module's statement that does."""
-    return file.index.function_of(node) or file.index.top_statement_of(node)
-
-
 def _outermost_first(term: Term, file: File) -> tuple[int, int]:
     assert term.node is not None
     return -file.source.end(term.node), file.source.start(term.node)
@@ -115,20 +80,8 @@ def _anchors(file: File, pattern: Pattern) -> Iterator[int]:
     for found in (found for anchor in pattern.anchors for found in re.finditer(anchor, text)):
         at = found.start()
         is_near = not pattern.is_likely or pattern.is_likely(text[max(0, at - _NEARBY) : at], text[at : at + _NEARBY])
-        if is_near and not _is_plainly_a_fallback(file, at, pattern.fused_as):
+        if is_near and not is_in_else_of_fused(at, file, pattern.fused_as):
             yield at
-
-
-def _is_plainly_a_fallback(file: File, offset: int, fused_as: re.Pattern[str]) -> bool:
-    """The commonest case of `is_behind_fused`, told with no index."""
-    line, block = file.source.line_of(offset) + 1, file.tree.body
-    while holder := next((each for each in block if each.lineno <= line <= (each.end_lineno or 0)), None):
-        if isinstance(holder, ast.If) and holder.orelse and line >= holder.orelse[0].lineno:
-            calls = (node for each in holder.body for node in nodes_under(each) if isinstance(node, ast.Call))
-            if any(fused_as.search(last_name(call)) for call in calls):
-                return True
-        block = [*getattr(holder, "body", ()), *getattr(holder, "orelse", ())]
-    return False
 
 
 class _Frames:

@@ -22,6 +22,10 @@ class Chip(NamedTuple):
         """Whether `jit_compile` is on unless a program turns it off."""
         return bool(load_table("chips")[self.family]["compiles_kernels"])
 
+    @property
+    def is_a2_or_later(self) -> bool:
+        return bool(load_table("chips")[self.family]["a2_or_later"])
+
 
 def find_chip(name: str) -> Chip:
     """The chip for a SoC name or an everyday name, in any letter case."""

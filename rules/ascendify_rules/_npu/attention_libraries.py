@@ -9,7 +9,6 @@ from ascendify_rules._analysis.scopes import Binding, Bound
 from ascendify_rules._analysis.syntax import has_unpacking, is_constant, last_name, words, words_in
 from ascendify_rules._facts.tables import load_table
 from ascendify_rules._file import File
-from ascendify_rules._optimizations.fusion.findings import is_a2_or_later
 from ascendify_rules._rule import Finding, Match, Severity, rule
 
 _WORDS = ("flash_attn", "xformers")
@@ -113,7 +112,12 @@ def _port(call: ast.Call, file: File) -> Port | None:
     table = load_table("attention_libraries")
     module, _, name = file.names.called(call).rpartition(".")
     facts = table["functions"].get(f"{table['modules'].get(module, module)}.{name}")
-    if not facts or has_unpacking(call) or len(call.args) > len(facts["parameters"]) or not is_a2_or_later(file):
+    if (
+        not facts
+        or has_unpacking(call)
+        or len(call.args) > len(facts["parameters"])
+        or not file.settings.chip.is_a2_or_later
+    ):
         return None
     port = Port(call, name, [])
     named = [*zip(facts["parameters"], call.args, strict=False), *((each.arg, each.value) for each in call.keywords)]
@@ -202,7 +206,8 @@ def cuda_attention_call(call: ast.Call, file: File) -> Iterator[Finding]:
 def _advice(call: ast.Call, file: File) -> str:
     if not {"attn", "attention"}.intersection(words(last_name(call))):
         return f"write `{last_name(call)}` in plain PyTorch for the NPU"
-    return "use " + ("`torch_npu.npu_fusion_attention`" if is_a2_or_later(file) else "`F.scaled_dot_product_attention`")
+    is_fused = file.settings.chip.is_a2_or_later
+    return "use " + ("`torch_npu.npu_fusion_attention`" if is_fused else "`F.scaled_dot_product_attention`")
 
 
 def _stuck_imports(file: File) -> Iterator[ast.stmt]:

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import cached_property
 
-from ascendify_rules._analysis.index import Index
+from ascendify_rules._analysis.index import Index, nodes_under
 from ascendify_rules._source.text import SourceText
 
 _REST_OF_LINE = re.compile(r"[ \t\f]*;?[ \t\f]*(#[^\r\n]*)?(\r|\n|\Z)")
@@ -28,6 +28,11 @@ class Layout:
 
     def stands_alone(self, statement: ast.AST) -> bool:
         return self.starts_line(statement) and self.ends_line(statement)
+
+    def can_be_indented(self, statement: ast.AST) -> bool:
+        """Whether it has its lines to itself, and no string of several lines, which indenting would change."""
+        strings = (node for node in nodes_under(statement) if isinstance(node, ast.Constant | ast.JoinedStr))
+        return self.stands_alone(statement) and all(node.lineno == node.end_lineno for node in strings)
 
     def quote_at(self, node: ast.AST) -> str | None:
         """A quote for a new string. Before Python 3.12, one inside an f-string must differ from the outer ones."""

@@ -72,9 +72,7 @@ class _Writer:
 
     def _can_be_a_statement(self) -> bool:
         statement = self._site.statement
-        strings = (node for node in ast.walk(statement) if isinstance(node, ast.Constant | ast.JoinedStr))
-        is_alone = isinstance(statement, SIMPLE_STATEMENTS) and self._rewrite.file.layout.stands_alone(statement)
-        return is_alone and all(node.lineno == node.end_lineno for node in strings)
+        return isinstance(statement, SIMPLE_STATEMENTS) and self._rewrite.file.layout.can_be_indented(statement)
 
     def _write_statements(self) -> None:
         """One edit for the whole stretch, since no other fix may add a line to what is indented here."""

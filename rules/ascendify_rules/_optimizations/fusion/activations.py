@@ -12,7 +12,7 @@ from ascendify_rules._expressions.search import Pattern, search
 from ascendify_rules._expressions.site import Site, need, operands
 from ascendify_rules._expressions.terms import CALL, ITEM, OUTER, VARIABLE, Term, same, written
 from ascendify_rules._file import File
-from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, is_a2_or_later
+from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for
 from ascendify_rules._optimizations.fusion.halves import Layout, split_of
 from ascendify_rules._rule import Finding, Severity, rule
 
@@ -112,7 +112,7 @@ _QUICK_GELU = Pattern((r"sigmoid\(",), ("mul",), _quick_gelu, re.compile(r"npu_f
 
 
 def _swiglus(file: File) -> Iterator[Fusion]:
-    if is_a2_or_later(file):
+    if file.settings.chip.is_a2_or_later:
         yield from (replacement for _, replacement in search(file, _SWIGLU))
 
 

@@ -14,7 +14,7 @@ from ascendify_rules._expressions.site import Mismatch, Site, need, operands
 from ascendify_rules._expressions.terms import CALL, CHOICE, Term, choice, constant, sources_of, written
 from ascendify_rules._file import File
 from ascendify_rules._optimizations.fusion.einsums import aligned, equation_of, reordering
-from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, is_a2_or_later
+from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for
 from ascendify_rules._optimizations.fusion.scores import NOTHING, Scores, is_last_axis, match_scores
 from ascendify_rules._rule import Finding, Severity, rule
 
@@ -168,7 +168,7 @@ _PATTERN = Pattern(
 
 
 def _sites(file: File) -> Iterator[Fusion]:
-    if is_a2_or_later(file):
+    if file.settings.chip.is_a2_or_later:
         yield from (replacement for _, replacement in search(file, _PATTERN))
 
 

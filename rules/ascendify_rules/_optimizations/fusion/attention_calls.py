@@ -15,13 +15,7 @@ from ascendify_rules._expressions.search import Pattern, needs_higher_derivative
 from ascendify_rules._expressions.site import Site, need
 from ascendify_rules._expressions.terms import CHOICE, VARIABLE, Term
 from ascendify_rules._file import File
-from ascendify_rules._optimizations.fusion.findings import (
-    ROUNDING,
-    finding_for,
-    is_a2_or_later,
-    may_be_scripted,
-    same_call,
-)
+from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, may_be_scripted, same_call
 from ascendify_rules._rule import Finding, Match, Severity, rule
 
 _KEEP_THE_DTYPE = frozenset(
@@ -101,7 +95,7 @@ _PATTERN = Pattern(
 
 
 def _calls_that_miss(file: File) -> Iterator[Fusion]:
-    if is_a2_or_later(file):
+    if file.settings.chip.is_a2_or_later:
         yield from (replacement for _, replacement in search(file, _PATTERN))
 
 
@@ -149,7 +143,8 @@ def _layer_calls(file: File) -> Iterator[ast.Call]:
                 origin = origin.func.value
             yield origin
 
-    references = file.references(_LAYER) if is_a2_or_later(file) and not needs_higher_derivatives(file) else ()
+    is_offered = file.settings.chip.is_a2_or_later and not needs_higher_derivatives(file)
+    references = file.references(_LAYER) if is_offered else ()
     builds = (build for reference in references if (build := file.index.call_of(reference.node)))
     for holder in dict.fromkeys(holder for build in builds for holder in file.flow.reach(build, moved).holders):
         call = file.index.call_of(holder)

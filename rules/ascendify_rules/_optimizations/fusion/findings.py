@@ -1,4 +1,4 @@
-"""What the fusion rules share: the chips that have the operators, and how a match becomes a finding."""
+"""What the fusion rules share: how a match becomes a finding."""
 
 import ast
 
@@ -8,11 +8,6 @@ from ascendify_rules._file import File
 from ascendify_rules._rule import Finding
 
 ROUNDING = "the fused operator's rounding and first derivative suffice"
-_FIRST_GENERATION = ("910A", "310P")
-
-
-def is_a2_or_later(file: File) -> bool:
-    return file.settings.chip.family not in _FIRST_GENERATION
 
 
 def may_be_scripted(node: ast.AST, file: File) -> bool:
@@ -37,8 +32,4 @@ def _can_be_laid_out(replacement: Fusion, file: File) -> bool:
         return not file.layout.in_fstring(replacement.root)
     block, end = file.index.block_of(replacement.last)
     statements = block[file.index.block_of([*replacement.dropped, replacement.last][0])[1] : end + 1]
-    # Indenting a string of several lines would change it.
-    strings = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Constant | ast.JoinedStr))
-    return all(map(file.layout.stands_alone, [*statements, replacement.statement])) and all(
-        node.lineno == node.end_lineno for node in strings
-    )
+    return file.layout.stands_alone(replacement.statement) and all(map(file.layout.can_be_indented, statements))

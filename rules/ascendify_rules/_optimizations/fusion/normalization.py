@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 
 from ascendify_rules._analysis.index import Function
 from ascendify_rules._analysis.syntax import last_name
+from ascendify_rules._expressions.fallbacks import is_behind_fused
 from ascendify_rules._expressions.inlining import layers_in
 from ascendify_rules._expressions.numbers import dtypes_of, is_float_cast, number_of, promoted
 from ascendify_rules._expressions.placement import Fused, Fusion
-from ascendify_rules._expressions.search import Pattern, is_behind_fused, search
+from ascendify_rules._expressions.search import Pattern, search
 from ascendify_rules._expressions.site import Mismatch, Site, need, operands
 from ascendify_rules._expressions.terms import CALL, CHOICE, Term, constant, same, written
 from ascendify_rules._facts.releases import npu_api
 from ascendify_rules._file import File
-from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, is_a2_or_later, same_call
+from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, same_call
 from ascendify_rules._optimizations.fusion.halves import is_last_size
 from ascendify_rules._rule import Finding, Severity, rule
 
@@ -219,7 +220,7 @@ def _alone_sites(file: File) -> Iterator[tuple[Site, Fusion]]:
 def _sums(file: File) -> list[tuple[Site, Fusion]]:
     if not file.once(_alone_sites) and not file.mentions("_fused_rms_norm("):
         return []
-    is_offered = is_a2_or_later(file) and "torch_npu.npu_add_rms_norm" in npu_api(file.settings.release)
+    is_offered = file.settings.chip.is_a2_or_later and "torch_npu.npu_add_rms_norm" in npu_api(file.settings.release)
     return [*search(file, _AFTER_A_SUM)] if is_offered and file.settings.enables("OPT402") else []
 
 

@@ -10,7 +10,7 @@ from ascendify_rules._expressions.search import Pattern, search
 from ascendify_rules._expressions.site import Mismatch, Site, need, operands
 from ascendify_rules._expressions.terms import CONSTANT, WRITTEN, Term, same, written
 from ascendify_rules._file import File
-from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for, is_a2_or_later
+from ascendify_rules._optimizations.fusion.findings import ROUNDING, finding_for
 from ascendify_rules._optimizations.fusion.halves import Layout, is_last_size, split_of
 from ascendify_rules._rule import Finding, Severity, rule
 
@@ -155,7 +155,7 @@ def _by_components(site: Site, joined: Term) -> Fused:
         tables = [cos, sin if sign < 0 else written("-{}", sin)]
         if layout is Layout.HALVES:
             return Fused("fused_rope_of_halves", [base, *tables])
-        need(is_a2_or_later(site.file))
+        need(site.file.settings.chip.is_a2_or_later)
         if layout is Layout.PAIRS:
             return Fused("fused_rope_of_pairs", [base, *tables])
         return Fused("fused_rope_of_pairs", [written("{}.unflatten(-1, (-1, 2))", base), *tables])
@@ -199,7 +199,7 @@ def _is_product(product: _Product, part: Term, table: Term, sign: int) -> bool:
 
 
 def _complex(site: Site, x: Term, turns: Term) -> Fused:
-    need(is_a2_or_later(site.file) and x.op == "view_as_complex")
+    need(site.file.settings.chip.is_a2_or_later and x.op == "view_as_complex")
     if turns.op == "view_as_complex":
         # Of two such operands, the one that was cut into pairs here is the signal.
         need(site.maybe(lambda: _unpaired(site, x.args[0])))
@@ -209,7 +209,7 @@ def _complex(site: Site, x: Term, turns: Term) -> Fused:
 def _mode(site: Site, layout: Layout) -> list[Term]:
     if layout is Layout.HALVES:
         return []
-    if not is_a2_or_later(site.file):
+    if not site.file.settings.chip.is_a2_or_later:
         raise Mismatch
     return [written('"interleave"')]
 
