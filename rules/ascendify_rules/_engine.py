@@ -6,6 +6,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
+from ascendify_rules._analysis.index import Index
 from ascendify_rules._errors import SourceError
 from ascendify_rules._file import File
 from ascendify_rules._project.project import Project
@@ -52,11 +53,11 @@ def analyse(
     text: str,
     settings: Settings,
     project: Project | None = None,
-    tree: ast.Module | None = None,
+    parsed: ast.Module | Index | None = None,
     kind: Kind | None = None,
 ) -> Analysis:
     """The kind is that of the project's path, or else Python. Raises SourceError for Python that cannot be parsed."""
-    analysis = Analysis(File(text, settings, project, tree, kind, parses_late=True))
+    analysis = Analysis(File(text, settings, project, parsed, kind, parses_late=True))
     file = analysis.file
     found: list[tuple[Finding, Result]] = []
     for rule in _rules_for(file):

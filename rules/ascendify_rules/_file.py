@@ -39,7 +39,7 @@ class File:
         text: str,
         settings: Settings,
         project: Project | None = None,
-        tree: ast.Module | None = None,
+        parsed: ast.Module | Index | None = None,
         kind: Kind | None = None,
         *,
         parses_late: bool = False,
@@ -50,6 +50,8 @@ class File:
         self.project = project or Project()
         self.kind = kind or (kind_of(self.project.path) if self.project.path else None) or PYTHON
         self.magics = mask(text) if self.kind is NOTEBOOK else Masked(text)
+        self._index = parsed if isinstance(parsed, Index) else None
+        tree = parsed.tree if isinstance(parsed, Index) else parsed
         self._tree = tree if tree or parses_late else self._parse()
         self._mentioned: dict[str, bool] = {}
         self._found: dict[object, list[Any]] = {}
@@ -121,7 +123,7 @@ class File:
 
     @cached_property
     def index(self) -> Index:
-        index = Index(self.tree)
+        index = self._index or Index(self.tree)
         repair_positions(index.all(ast.JoinedStr), self.source)
         return index
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntFlag, auto
 from functools import cached_property, lru_cache, reduce
 from operator import or_
@@ -14,14 +14,13 @@ from ascendify_rules._analysis.conditions import BRANCHING, Tail
 from ascendify_rules._analysis.device_text import is_cuda_text, is_nccl_text, is_npu_text, names_a_device
 from ascendify_rules._analysis.index import Function, children_of
 from ascendify_rules._analysis.kernels import is_kernel_name, says_kernel
-from ascendify_rules._analysis.syntax import is_self, last_name, own_text, words
+from ascendify_rules._analysis.syntax import is_self, last_name, words
 from ascendify_rules._facts.namespace import is_under_cuda, member_of
 from ascendify_rules._facts.packages import members, needs_cuda, package_in
 
 if TYPE_CHECKING:
     from ascendify_rules._file import File
 
-_TELLING = frozenset({ast.Name, ast.Attribute, ast.Call, ast.Constant, ast.keyword, ast.alias})
 _ACCELERATOR_METHODS = frozenset({"half", "bfloat16", "pin_memory", "cpu", "to", "synchronize", "record_stream"})
 _PLACING_CALLS = frozenset({"autocast", "GradScaler", "init_process_group", "DistributedDataParallel", "set_device"})
 _CUDA_ONLY_NAMES = ("torch._C._cuda", "torch.cudnn_", "torch._cudnn", "torch._scaled_mm", "torch._cslt")
@@ -111,58 +110,75 @@ class Contents:
         if top not in self._of_node:
             # Set first, so that a recursive function ends.
             self._of_node[top] = Holds.NOTHING
-            closes_off, nothing = self._file.guards.closes_off, Holds.NOTHING
-            pending: list[Any] = [top]
-            found: list[Holds] = []
-            meaningful = self._meaningful_names
-            # This loop is much of a keystroke's cost, and most of its nodes are plain variables.
-            for node in pending:
-                kind = type(node)
-                if kind is ast.Name and node.id not in meaningful:
-                    found.append(about_vendor(node.id))
-                    continue
-                if kind is ast.Attribute and type(node.value) is ast.Name and node.value.id not in meaningful:
-                    is_cuda_only = node.attr in _CUDA_ONLY_ATTRIBUTES
-                    found += (Holds.CUDA_API if is_cuda_only else about_vendor(node.attr), about_vendor(node.value.id))
-                    continue
-                if kind is ast.Constant:
-                    found += [self._own(node)] if type(node.value) is str else ()
-                    continue
-                if kind in _TELLING:
-                    found.append(self._own(node))
-                if kind not in BRANCHING and not hasattr(node, "body"):
-                    pending += children_of(node)
-                    continue
-                for child in children_of(node):
-                    if kind in BRANCHING and isinstance(child, ast.stmt | ast.expr) and closes_off(child, node):
-                        continue
+            self._of_node[top] = reduce(or_, self._found_under(top), Holds.NOTHING)
+        return self._of_node[top]
+
+    def _found_under(self, top: ast.AST) -> set[Holds]:
+        meaningful = self._meaningful_names
+        pending: list[Any] = [top]
+        found: list[Holds] = []
+        texts: list[str] = []
+        # This loop is much of a keystroke's cost. Most nodes are plain variables, which tell by their name alone.
+        for node in pending:
+            kind = type(node)
+            if kind is ast.Name:
+                if node.id in meaningful:
+                    found.append(self._of_name(node))
+                else:
+                    texts.append(node.id)
+            elif kind is ast.Attribute:
+                pending.append(node.value)
+                if node.attr in _CUDA_ONLY_ATTRIBUTES:
+                    found.append(Holds.CUDA_API)
+                elif type(node.value) is ast.Name and node.value.id not in meaningful:
+                    texts.append(node.attr)
+                else:
+                    found.append(self._of_dotted(node, node.attr))
+            elif kind is ast.Constant:
+                if type(node.value) is str:
+                    found.append(self._of_string(node) or about_vendor(node.value))
+            elif kind is ast.Call:
+                found.append(self.of_callee(node))
+                pending += (node.func, *node.args, *node.keywords)
+            elif kind is ast.keyword:
+                texts.append(node.arg or "")
+                pending.append(node.value)
+            elif kind is ast.alias:
+                binding = self._file.scopes.binding_at(node.asname or node.name.partition(".")[0], node)
+                found.append(Holds.KERNEL if binding and _imports_kernel(binding.imported) else Holds.NOTHING)
+            elif kind in BRANCHING or "body" in kind._fields:
+                for child in self._open_children(node):
                     if isinstance(child, ast.stmt):
                         found.append(self._of(child))
                     else:
                         pending.append(child)
-            self._of_node[top] = reduce(or_, [holds for holds in found if holds is not nothing], nothing)
-        return self._of_node[top]
+            else:
+                pending += children_of(node)
+        found += map(about_vendor, texts)
+        return set(filter(None, found))
 
-    def _own(self, node: ast.AST) -> Holds:
+    def _open_children(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Those that an NPU can reach."""
+        closes_off, branches = self._file.guards.closes_off, type(node) in BRANCHING
+        for child in children_of(node):
+            if not (branches and isinstance(child, ast.stmt | ast.expr) and closes_off(child, node)):
+                yield child
+
+    def _of_name(self, name: ast.Name) -> Holds:
         file = self._file
-        if isinstance(node, ast.Name):
-            if file.accelerator.is_reference(node):
-                return self._of_device_value(node)
-            if not file.index.call_of(node) and isinstance(chosen := file.flow.definition(node), Function):
-                return self._of(chosen)
-        elif isinstance(node, ast.Call):
-            return self.of_callee(node)
-        elif isinstance(node, ast.Attribute) and node.attr in _CUDA_ONLY_ATTRIBUTES:
-            return Holds.CUDA_API
-        elif isinstance(node, ast.Constant):
-            return (self._of_string(node) or about_vendor(node.value)) if isinstance(node.value, str) else Holds.NOTHING
-        elif isinstance(node, ast.alias):
-            binding = file.scopes.binding_at(node.asname or node.name.partition(".")[0], node)
-            return Holds.KERNEL if binding and _imports_kernel(binding.imported) else Holds.NOTHING
-        name = file.names.qualified(node)
-        if name.startswith("torch") and not isinstance(file.index.parent(node), ast.Attribute):
-            return self._of_reference(node, name) or about_vendor(own_text(node))
-        return about_vendor(own_text(node))
+        if file.accelerator.is_reference(name):
+            return self._of_device_value(name)
+        if not file.index.call_of(name) and isinstance(chosen := file.flow.definition(name), Function):
+            return self._of(chosen)
+        return self._of_dotted(name, name.id)
+
+    def _of_dotted(self, node: ast.expr, last: str) -> Holds:
+        """Only a whole chain of attributes is a reference."""
+        if type(self._file.index.parent(node)) is not ast.Attribute:
+            name = self._file.names.qualified(node)
+            if name.startswith("torch"):
+                return self._of_reference(node, name) or about_vendor(last)
+        return about_vendor(last)
 
     def _of_string(self, constant: ast.Constant) -> Holds:
         if is_nccl_text(constant) or is_cuda_text(constant) or is_npu_text(constant):

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,8 @@ _NOT_CHILDREN = frozenset(
     {"ctx", "op", "ops", "id", "attr", "arg", "kind", "type_comment", "asname", "module", "level", "conversion"}
 )
 _NOT_NODES = frozenset({str, int, bool, type(None)})
+# The only lists that may hold None or strings, as for `{**a}` and `global a`.
+_MIXED_LISTS = frozenset({"keys", "kw_defaults", "names", "kwd_attrs"})
 
 
 class _ChildFields(dict[type[ast.AST], tuple[str, ...]]):
@@ -32,8 +34,8 @@ def children_of(node: ast.AST) -> list[ast.AST]:
         if not value:
             continue
         if type(value) is list:
-            children += [child for child in value if isinstance(child, ast.AST)]
-        elif isinstance(value, ast.AST):
+            children += [each for each in value if type(each) not in _NOT_NODES] if name in _MIXED_LISTS else value
+        elif type(value) not in _NOT_NODES:
             children.append(value)
     return children
 
@@ -42,21 +44,37 @@ def nodes_under(top: ast.AST) -> list[ast.AST]:
     """Like `ast.walk`, but quicker, and without operators and contexts."""
     nodes = [top]
     for node in nodes:
-        if type(node) is not ast.Name:
+        if _CHILD_FIELDS[type(node)]:
             nodes += children_of(node)
     return nodes
 
 
-class Index:
-    def __init__(self, tree: ast.Module) -> None:
-        self.tree = tree
-        self._positions: dict[ast.AST, tuple[list[ast.stmt], int]] = {}
-        parents: dict[ast.AST, ast.AST] = {}
-        by_type: defaultdict[type[ast.AST], list[Any]] = defaultdict(list)
-        self.names: dict[str, list[ast.Name]] = defaultdict(list)
-        constants, names, name_type, constant_type = by_type[ast.Constant], self.names, ast.Name, ast.Constant
-        nodes: list[Any] = [tree]
-        # This loop is the cost of a keystroke. The list grows as it is read, and the leaves never enter it.
+class Inventory:
+    """The nodes of some top-level statements, one statement after the other and each from the outside in."""
+
+    def __init__(self, statements: Iterable[ast.stmt] = ()) -> None:
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.by_type: defaultdict[type[ast.AST], list[Any]] = defaultdict(list)
+        self.names: defaultdict[str, list[ast.Name]] = defaultdict(list)
+        for statement in statements:
+            self._walk(statement)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Inventory"]) -> "Inventory":
+        whole = cls()
+        for part in parts:
+            whole.parents.update(part.parents)
+            for kind, nodes in part.by_type.items():
+                whole.by_type[kind] += nodes
+            for name, uses in part.names.items():
+                whole.names[name] += uses
+        return whole
+
+    def _walk(self, statement: ast.stmt) -> None:
+        parents, by_type, names = self.parents, self.by_type, self.names
+        constants, name_type, constant_type = by_type[ast.Constant], ast.Name, ast.Constant
+        nodes: list[Any] = [statement]
+        # This loop is the cost of reading a file. The list grows as it is read, and the leaves never enter it.
         for node in nodes:
             kind = type(node)
             by_type[kind].append(node)
@@ -75,9 +93,18 @@ class Index:
                     else:
                         nodes.append(child)
                     parents[child] = node
-        self.names = dict(names)
-        self._parents = parents
-        self._by_type = by_type
+
+
+class Index:
+    def __init__(self, tree: ast.Module, parts: Iterable[Inventory] | None = None) -> None:
+        """With the inventories of its statements at hand, the tree is not walked."""
+        whole = Inventory(tree.body) if parts is None else Inventory.joined(parts)
+        self.tree = tree
+        self.names = dict(whole.names)
+        self._by_type = whole.by_type
+        self._parents = whole.parents
+        self._parents.update(dict.fromkeys(tree.body, tree))
+        self._positions: dict[ast.AST, tuple[list[ast.stmt], int]] = {}
 
     def all(self, kind: type[Node]) -> list[Node]:
         """Every node of a type. Names are in `names` instead."""
@@ -113,13 +140,17 @@ class Index:
             node = parent
 
     def enclosing(self, node: ast.AST, *kinds: type[Node]) -> Node | None:
-        return next((parent for _, parent in self.lineage(node) if isinstance(parent, kinds)), None)
+        parent = self._parents.get(node)
+        while parent is not None and not isinstance(parent, kinds):
+            parent = self._parents.get(parent)
+        return parent
 
     def function_of(self, node: ast.AST) -> Function | None:
         """The function whose body holds a node. Decorators and defaults are outside."""
-        for child, parent in self.lineage(node):
-            if isinstance(parent, Function) and isinstance(child, ast.stmt):
+        while (parent := self._parents.get(node)) is not None:
+            if isinstance(node, ast.stmt) and isinstance(parent, Function):
                 return parent
+            node = parent
         return None
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
@@ -138,7 +169,8 @@ class Index:
         if statement not in self._positions:
             for name in ("body", "orelse", "finalbody"):
                 block = getattr(self._parents[statement], name, [])
-                self._positions.update((member, (block, at)) for at, member in enumerate(block))
+                for at, member in enumerate(block):
+                    self._positions[member] = block, at
         return self._positions[statement]
 
     def call_of(self, function: ast.AST) -> ast.Call | None:

@@ -10,6 +10,7 @@ from ascendify_rules._analysis.scopes import Binding, Bound, Scopes
 from ascendify_rules._analysis.syntax import is_constant
 from ascendify_rules._facts.releases import cuda_api
 
+_DOTTED = ast.Name | ast.Attribute
 # Spellings that mean the same object.
 _CANONICAL = {
     "torch.autocast": "torch.amp.autocast",
@@ -44,18 +45,20 @@ class Names:
 
     def qualified(self, node: ast.AST | None) -> str:
         """The imported thing that an expression names, or the empty string."""
+        if node in self._qualified:
+            return self._qualified[node]
         root = node
         while type(root) is ast.Attribute:
             root = root.value
         if type(root) is not ast.Name or root.id not in self.candidates:
             return ""
-        assert isinstance(node, ast.Name | ast.Attribute)
-        if node not in self._qualified:
-            self._qualified[node] = ""
-            if isinstance(node, ast.Name):
-                self._qualified[node] = self._resolve(node)
-            elif base := self.qualified(node.value):
-                self._qualified[node] = self._extend(base, node.attr)
+        assert isinstance(node, _DOTTED)
+        # Set first, so that `a = a.b` in a loop ends.
+        self._qualified[node] = ""
+        if isinstance(node, ast.Name):
+            self._qualified[node] = self._resolve(node)
+        elif base := self.qualified(node.value):
+            self._qualified[node] = self._extend(base, node.attr)
         return self._qualified[node]
 
     def called(self, node: ast.AST | None) -> str:
@@ -106,7 +109,8 @@ class Names:
         if self._star_modules:
             names.update(dict.fromkeys(name for name in self._index.names if not self._scopes.bindings(name)))
         assignments: list[ast.Assign | ast.AnnAssign] = [*self._index.all(ast.Assign), *self._index.all(ast.AnnAssign)]
-        for assignment in sorted(assignments, key=lambda statement: statement.lineno):
+        aliasing = [assignment for assignment in assignments if isinstance(assignment.value, _DOTTED)]
+        for assignment in sorted(aliasing, key=lambda statement: statement.lineno):
             root = assignment.value
             while isinstance(root, ast.Attribute):
                 root = root.value

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ascendify_rules._analysis.conditions import Decision
 from ascendify_rules._analysis.device_text import is_npu_text, names_a_device, names_the_npu
+from ascendify_rules._analysis.index import nodes_under
 from ascendify_rules._analysis.probes import Probe
 from ascendify_rules._analysis.syntax import last_name, own_text
 
@@ -31,23 +32,28 @@ class NpuSupport:
         if not self._file.mentions("npu", "hccl"):
             return False
         return (
-            any(names_the_npu(own_text(node)) for operand in decision.alternatives for node in ast.walk(operand))
+            any(names_the_npu(own_text(node)) for operand in decision.alternatives for node in nodes_under(operand))
             or any(self._has_npu_test(test) for construct in decision.constructs for test in self._chain(construct))
             or any(is_npu_text(node) for branch in decision.skipped for node in _chosen_values(branch))
-            or not self._effects(decision).isdisjoint(self._npu_effects.get(self._scope(probe.node), ()))
+            or self._is_mirrored(probe, decision)
         )
 
     def is_tried_in(self, block: list[ast.stmt]) -> bool:
         """Whether a `try` only reaches for the NPU, so that its handler is for machines without one."""
         if len(block) > 3:
             return False
-        for node in (inner for statement in block for inner in ast.walk(statement)):
+        for node in (inner for statement in block for inner in nodes_under(statement)):
             if isinstance(node, ast.alias) and node.name == "torch_npu":
                 return True
             is_lookup = isinstance(node, ast.Call) and last_name(node) == "getattr" and len(node.args) == 2
             if is_lookup and isinstance(node, ast.Call) and self._file.names.qualified(node.args[0]) == "torch":
                 return names_a_device(last_name(node.args[1]))
         return False
+
+    def _is_mirrored(self, probe: Probe, decision: Decision) -> bool:
+        """Whether a branch for the NPU in the same function does some of the same."""
+        on_npu = self._npu_effects.get(self._scope(probe.node))
+        return bool(on_npu and on_npu & self._effects(decision))
 
     def _chain(self, construct: ast.AST) -> Iterator[ast.AST]:
         """The other tests of an if/elif chain, a nested conditional or a match."""
@@ -63,7 +69,7 @@ class NpuSupport:
             following = _next_link(following)
 
     def _has_npu_test(self, test: ast.AST) -> bool:
-        return any(node in self._file.probes.for_npu for node in ast.walk(test))
+        return any(node in self._file.probes.for_npu for node in nodes_under(test))
 
     def _scope(self, node: ast.AST) -> ast.AST:
         return self._file.index.function_of(node) or self._file.index.tree
@@ -80,7 +86,7 @@ class NpuSupport:
     def _effects(self, decision: Decision) -> set[str]:
         """What a branch does, with device names blanked, so that the same branch for another device matches."""
         effects = {f"flag {label}" for label in decision.labels if _DEVICE_NAMES.search(label)}
-        for node in (inner for branch in decision.taken for inner in ast.walk(branch)):
+        for node in (inner for branch in decision.taken for inner in nodes_under(branch)):
             if isinstance(node, ast.Return):
                 effects.add("return")
             elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store):

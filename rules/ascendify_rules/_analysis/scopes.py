@@ -10,6 +10,7 @@ from functools import cached_property
 from ascendify_rules._analysis.index import Function, Index
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SCOPES = frozenset({ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, *_COMPREHENSIONS})
 # A name rebound more often than this is followed to its nearest bindings only, which keeps the cost linear.
 _MAX_REACHING = 32
 
@@ -50,13 +51,7 @@ class Scopes:
     def scope_of(self, node: ast.AST) -> ast.AST:
         previous = node
         for child, parent in self._index.lineage(node):
-            if isinstance(child, ast.stmt):
-                if isinstance(parent, Function | ast.ClassDef):
-                    return parent
-            elif isinstance(parent, ast.Lambda):
-                if child is parent.body:
-                    return parent
-            elif isinstance(parent, _COMPREHENSIONS) and previous is not parent.generators[0].iter:
+            if type(parent) in _SCOPES and _is_inside(parent, child, previous):
                 return parent
             previous = child
         return self._index.tree
@@ -261,6 +256,13 @@ def default_of(parameter: ast.arg, parameters: ast.arguments) -> ast.expr | None
 def defaults_of(parameters: ast.arguments) -> Iterator[tuple[ast.arg, ast.expr | None]]:
     yield from zip(reversed(parameters.posonlyargs + parameters.args), reversed(parameters.defaults), strict=False)
     yield from zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)
+
+
+def _is_inside(scope: ast.AST, child: ast.AST, grandchild: ast.AST) -> bool:
+    """Decorators, defaults and a comprehension's first iterable are evaluated outside."""
+    if isinstance(scope, _COMPREHENSIONS):
+        return grandchild is not scope.generators[0].iter
+    return child is scope.body if isinstance(scope, ast.Lambda) else isinstance(child, ast.stmt)
 
 
 def _alias_name(alias: ast.alias) -> str:

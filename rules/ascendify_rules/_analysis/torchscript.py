@@ -6,7 +6,7 @@ import ast
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ascendify_rules._analysis.index import Function
+from ascendify_rules._analysis.index import Function, nodes_under
 from ascendify_rules._analysis.syntax import last_name
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ class TorchScript:
 
     def may_compile(self, node: ast.AST) -> bool:
         """Whether a node runs in a module's `forward`, in a project that scripts some module."""
-        return self._file.project.survey.scripts_modules and self._file.index.function_of(node) in self._in_forward
+        function = self._file.index.function_of(node) if self._file.project.survey.scripts_modules else None
+        return function is not None and function in self._in_forward
 
     @cached_property
     def _in_forward(self) -> set[Function]:
@@ -71,7 +72,7 @@ class TorchScript:
         return found
 
     def _callees(self, definition: ast.AST) -> list[Function | ast.ClassDef | None]:
-        return [self._file.flow.definition(node.func) for node in ast.walk(definition) if isinstance(node, ast.Call)]
+        return [self._file.flow.definition(node.func) for node in nodes_under(definition) if type(node) is ast.Call]
 
 
 def _is_exempt(function: Function) -> bool:

@@ -199,7 +199,7 @@ class Frame:
             self.forget(_bound_in(target))
             if any(
                 isinstance(getattr(node, "ctx", None), ast.Store)
-                for node in ast.walk(target)
+                for node in nodes_under(target)
                 if isinstance(node, ast.Attribute | ast.Subscript)
             ):
                 self.changes.append(Change(self.statement, None))

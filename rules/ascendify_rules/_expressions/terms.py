@@ -26,7 +26,7 @@ ITEM = "item"
 WRITTEN = "written"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Term:
     op: str
     args: tuple[Term, ...] = ()

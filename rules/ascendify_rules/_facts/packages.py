@@ -17,6 +17,7 @@ def package_in(group: str, dotted_name: str) -> str | None:
     return next((prefix for prefix in (parts[0], ".".join(parts[:2])) if prefix in members(group)), None)
 
 
+@lru_cache(maxsize=4096)
 def needs_cuda(dotted_name: str) -> bool:
     return bool(package_in("cuda_only", dotted_name) or package_in("kernel_launchers", dotted_name))
 

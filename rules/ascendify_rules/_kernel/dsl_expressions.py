@@ -197,6 +197,9 @@ class Expressions:
             if expr not in (number(0), _ONE):
                 choices = "0 or 1" if parameter.kind == functions.AXIS else "True or False"
                 raise error_at(node, MISMATCH, f"`{parameter.name}` must be {choices}")
+        elif parameter.kind == functions.COUNT:
+            if expr.op != "number" or expr.type != INT or expr.number < 1:
+                raise error_at(node, MISMATCH, f"`{parameter.name}` must be a constant integer, at least 1")
         elif parameter.kind == functions.EXTENT:
             if expr.type != INT or expr.capacity is None or (expr.op == "number" and expr.number < 1):
                 advice = "a size from before the stage, or `min(that size, ...)`, so that its buffer can be sized"
@@ -223,6 +226,12 @@ def _result_type(node: ast.Call, name: str, args: tuple[Expr, ...]) -> Type:
         if not tiles[0].cols or tiles[1].rows or not tiles[1].cols:
             raise error_at(node, MISMATCH, "`tl.gather` takes a tile with columns, and one row of positions")
         return Tile(tiles[0].rows, tiles[1].cols)
+    if name == "transpose":
+        return Tile(tiles[0].cols, tiles[0].rows)
+    if name in ("row", *functions.POOLS):
+        if not (tiles[0].rows and tiles[0].cols):
+            raise error_at(node, MISMATCH, f"`tl.{name}` takes a tile with rows and columns, not a {tiles[0]}")
+        return _tile(_ONE if name == "row" else args[1], tiles[0].cols)
     if name in functions.REDUCTIONS:
         return Tile(tiles[0].rows, None) if args[1] == _ONE else Tile(None, tiles[0].cols)
     if name == "store" and args[0].symbol and args[0].symbol.role == "input":

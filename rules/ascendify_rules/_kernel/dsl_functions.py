@@ -5,6 +5,7 @@ from typing import NamedTuple
 HOST, DEVICE, ANYWHERE = "host", "device", "anywhere"
 # Kinds of parameter, beside the types of dsl_tree.
 VALUE, TILE, NUMBER, EXTENT, AXIS, FLAG = "number or tile", "tile", "number", "extent", "axis", "flag"
+COUNT = "count"
 
 
 class Parameter(NamedTuple):
@@ -25,6 +26,7 @@ UNARY = (
 BINARY = ("maximum", "minimum", "pow")
 REDUCTIONS = ("sum", "prod", "amax", "amin")
 SCANS = ("cumsum", "cumprod", "cummax", "cummin")
+POOLS = ("pool_sum", "pool_max")
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floordiv": "//", "mod": "%"}
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
@@ -33,6 +35,12 @@ _PLACE = (Parameter("tensor", "tensor"), Parameter("offset", "integer"))
 _EXTENTS = (Parameter("rows", EXTENT, 1), Parameter("cols", EXTENT, 1))
 # Zero stands for rows that follow one another with no gap.
 _STRIDE = Parameter("stride", "integer", 0)
+_WINDOW = (
+    Parameter("size", COUNT),
+    Parameter("stride", COUNT, 1),
+    Parameter("start", "integer", 0),
+    Parameter("dilation", COUNT, 1),
+)
 
 FUNCTIONS = {
     "cores": Function(HOST, ()),
@@ -54,6 +62,9 @@ FUNCTIONS = {
     "broadcast": Function(DEVICE, (Parameter("value", VALUE), *_EXTENTS)),
     "arange": Function(DEVICE, _EXTENTS),
     "gather": Function(DEVICE, (_TILE, Parameter("positions", TILE), Parameter("fill", NUMBER, 0))),
+    "transpose": Function(DEVICE, (_TILE,)),
+    "row": Function(DEVICE, (_TILE, Parameter("index", "integer"))),
+    **{name: Function(DEVICE, (_TILE, Parameter("rows", EXTENT), *_WINDOW)) for name in POOLS},
     "where": Function(ANYWHERE, (Parameter("condition", VALUE), Parameter("a", VALUE), Parameter("b", VALUE))),
     **{name: Function(ANYWHERE, (Parameter("x", VALUE),)) for name in UNARY},
     **{name: Function(ANYWHERE, (Parameter("a", VALUE), Parameter("b", VALUE))) for name in BINARY},

@@ -28,7 +28,8 @@ LOOP_WORDS = (".backward(", "no_grad", "inference_mode", ".eval()")
 _LOSS_WORDS = frozenset({"loss", "criterion", "metric"})
 _NO_GRAD = frozenset({"no_grad", "inference_mode"})
 _MOVES = re.compile(r"\.(?:cuda|npu)\(|\.to\((?!dtype|torch\.[bfhil])|device=|ACCELERATOR")
-_RUNS_A_MODEL = re.compile(r"\.backward\(|\.eval\(\)|[ .(]model\(|[ .(]net\(")
+# Led by the bracket, since `re` skips ahead fast only to a first character that is fixed.
+_RUNS_A_MODEL = re.compile(r"\((?:(?<=\.backward\()|(?<=\.eval\()\)|(?<=[ .(]model\()|(?<=[ .(]net\())")
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
+from ascendify_rules._analysis.index import nodes_under
 from ascendify_rules._errors import SourceError
 from ascendify_rules._source.parsing import parse
 from ascendify_rules._source.text import SourceText
@@ -21,7 +22,7 @@ def repair_positions(fstrings: Iterable[ast.JoinedStr], source: SourceText) -> N
     for fstring in fstrings:
         if fstring.lineno == fstring.end_lineno or fstring in repaired:
             continue
-        repaired.update(ast.walk(fstring))
+        repaired.update(nodes_under(fstring))
         cursor, end = source.span(fstring)
         if re.search(r"'''|\"\"\"|\\[\r\n]", source.text[cursor:end]):
             for field in _fields(fstring):

@@ -1,8 +1,10 @@
-"""Parses a text that changes a little at a time, by parsing only the top-level statements that an edit touches."""
+"""For a text that changes a little at a time: parses and walks only the top-level statements that an edit touches."""
 
 import ast
+from itertools import chain
+from typing import Any
 
-from ascendify_rules._analysis.index import nodes_under
+from ascendify_rules._analysis.index import Index, Inventory
 from ascendify_rules._errors import SourceError
 from ascendify_rules._source.parsing import parse
 from ascendify_rules._source.reading import MAX_BYTES
@@ -15,12 +17,14 @@ class Reparser:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._body: list[ast.stmt] = []
+        self._inventories: dict[ast.stmt, Inventory] = {}
 
-    def parse(self, text: str) -> ast.Module:
+    def parse(self, text: str) -> Index:
         lines = LINE_BREAK.split(text) if "\r" in text else text.split("\n")
         body = self._patched(lines) if self._body and len(text) <= MAX_BYTES else None
         self._lines, self._body = lines, parse(text).body if body is None else body
-        return ast.Module(self._body, [])
+        self._inventories = {each: self._inventories.get(each) or Inventory([each]) for each in self._body}
+        return Index(ast.Module(self._body, []), self._inventories.values())
 
     def _patched(self, lines: list[str]) -> list[ast.stmt] | None:
         """None if the changed stretch does not parse alone. It may still parse with what follows it."""
@@ -36,8 +40,8 @@ class Reparser:
             changed = parse("\n" * start + "\n".join(lines[start : end + growth])).body
         except SourceError:
             return None
-        if growth:
-            _shift(self._body[last:], growth)
+        for statement in self._body[last:] if growth else ():
+            _shift(self._inventories[statement], growth)
         return [*self._body[:first], *changed, *self._body[last:]]
 
     def _begins_line(self, statement: ast.stmt) -> bool:
@@ -53,8 +57,9 @@ def _first_line(statement: ast.stmt) -> int:
     return (decorators[0] if decorators else statement).lineno - 1
 
 
-def _shift(statements: list[ast.stmt], lines: int) -> None:
-    for node in nodes_under(ast.Module(statements, [])):
-        if node._attributes:
-            node.lineno += lines  # type: ignore[attr-defined]
-            node.end_lineno += lines  # type: ignore[attr-defined]
+def _shift(inventory: Inventory, lines: int) -> None:
+    placed: list[list[Any]] = [nodes for kind, nodes in inventory.by_type.items() if kind._attributes]
+    placed += inventory.names.values()
+    for node in chain.from_iterable(placed):
+        node.lineno += lines
+        node.end_lineno += lines

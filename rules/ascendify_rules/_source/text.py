@@ -4,6 +4,7 @@ import ast
 import re
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 
 BOM = "\ufeff"
 # Python and the protocol agree on these. str.splitlines would also split at form feeds and U+2028.
@@ -17,7 +18,9 @@ class SourceText:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+        if "\r" in self.text:
+            return [0, *(match.end() for match in LINE_BREAK.finditer(self.text))]
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
 
     def line_of(self, offset: int) -> int:
         """The line that holds an offset, counted from 0."""
@@ -71,9 +74,9 @@ class SourceText:
         return line + 1, _width(self.text[self.code_start(line) : offset], "utf-8")
 
     def _from_ast(self, lineno: int, byte_column: int) -> int:
-        start = self.code_start(lineno - 1)
         if self.text.isascii():
-            return start + byte_column
+            return self.line_starts[lineno - 1] + byte_column
+        start = self.code_start(lineno - 1)
         return start + _characters(self.text[start : start + byte_column], byte_column, "utf-8")
 
 

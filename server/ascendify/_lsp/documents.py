@@ -54,8 +54,8 @@ class Document:
             self.skip()
             return
         try:
-            tree = self._reparser.parse(self.text) if self.kind.is_python and self.kind is not NOTEBOOK else None
-            self.analysis = analyse(self.text, settings, project, tree, self.kind)
+            index = self._reparser.parse(self.text) if self.kind.is_python and self.kind is not NOTEBOOK else None
+            self.analysis = analyse(self.text, settings, project, index, self.kind)
         except SourceError as error:
             if self._last_found and isinstance(error, BrokenSyntaxError):
                 text, diagnostics = self._last_found
