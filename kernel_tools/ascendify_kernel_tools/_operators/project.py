@@ -128,13 +128,12 @@ def open_operator(directory: Path, chip: str | None = None) -> Operator:
     try:
         described = json.loads(read_text(path))
         if described["format_version"] != FORMAT_VERSION:
-            raise ValueError(
-                f"its format_version is {described['format_version']}, and this release reads {FORMAT_VERSION}"
-            )
+            found = json.dumps(described["format_version"])
+            raise ValueError(f"its format_version is {found}, and this release reads {FORMAT_VERSION}")
         operator = Operator(
             directory,
             hardware_of(chip or described["chip"]).soc,
-            _signature(described),
+            _signature(described, _attribute_order(directory)),
             Origin(**described["origin"]),
             list(described["understood_as"]),
             int(described["max_elements"]),
@@ -152,15 +151,25 @@ def open_operator(directory: Path, chip: str | None = None) -> Operator:
     return operator
 
 
-def _signature(described: dict[str, Any]) -> Signature:
+def _attribute_order(directory: Path) -> list[str]:
+    """Attributes are passed by position, and tools that rewrite JSON sort keys. The project has them in a list."""
+    try:
+        return [attribute.name for attribute in load_project(directory).attributes]
+    except UserError:
+        # Whatever needs the project says what is wrong with it.
+        return []
+
+
+def _signature(described: dict[str, Any], order: list[str]) -> Signature:
     inputs, outputs = (
         tuple(
-            Tensor(**{**each, "shape": tuple(each["shape"]), "example": tuple(each["example"])})
+            Tensor(**{**each, "shape": tuple(each["shape"]), "example": tuple(map(int, each["example"]))})
             for each in described[key]
         )
         for key in ("inputs", "outputs")
     )
-    attributes = {name: float(value) for name, value in described["attributes"].items()}
+    values = described["attributes"]
+    attributes = {name: float(values[name]) for name in (order if set(order) == values.keys() else values)}
     sizes = {name: int(value) for name, value in described["sizes"].items()}
     return Signature(
         inputs,

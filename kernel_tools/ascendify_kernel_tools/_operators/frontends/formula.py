@@ -3,7 +3,7 @@
 import difflib
 import keyword
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ascendify_kernel_tools._operators.frontends.definition import (
@@ -74,11 +74,18 @@ def formula_start(text: str) -> int | None:
     return 0 if not is_prose and re.search(r"[(*/^|]|\b[a-z] ?[-+]|[-+] ?[a-z0-9]\b", text) else None
 
 
-def define_formula(text: str, start: int, request: Request, order: Sequence[str] = ()) -> Definition:
-    """The inputs come in the `order` given, and otherwise as the formula first mentions them."""
+def define_formula(
+    text: str, start: int, request: Request, order: Sequence[str] = (), attributes: Iterable[str] = ()
+) -> Definition:
+    """The inputs come in the `order` given, and otherwise as the formula first mentions them.
+
+    It must use each of the `attributes`: a misspelt one would leave a tensor in its place.
+    """
     equations = Reader(text, start, _FUNCTIONS).equations()
     writer = _Writer(text, equations, request)
     lines = list(writer.lines())
+    if unused := [name for name in attributes if name in writer.unused_numbers()]:
+        raise UserError(f"the attribute `{unused[0]}` is not in the formula")
     arguments = with_shapes(writer.arguments(order), request.shapes)
     if not any(argument.shape is not None for argument in arguments):
         raise formula_error(text, start, "the formula has no tensor in it")
@@ -169,6 +176,9 @@ class _Writer:
                 self.outputs += [name] * (name not in self.outputs)
             self._defined[equation.name] = code._replace(text=name, binding=_ATOM)
             yield f"{name} = {code.text}"
+
+    def unused_numbers(self) -> set[str]:
+        return self._numbers.keys() - self._inputs.keys()
 
     def arguments(self, order: Sequence[str]) -> list[Argument]:
         shape, dtype = (*self._request.shapes, DEFAULT_SHAPE)[0], self._request.dtype or "float32"
