@@ -16,6 +16,7 @@ AS_INT = "auto n = c.ReinterpretCast<int32_t>(); Cast(n, a, RoundMode::CAST_RINT
 BACK = "Cast(b, {}, RoundMode::CAST_NONE, 512);".format
 MASK = "auto m = c.ReinterpretCast<uint16_t>(); auto bits = m.ReinterpretCast<uint8_t>();"
 CHOOSE = "Select(b, m, a, 9.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, 512);"
+LISTS = "LocalTensor<float> to[16], from[16]; for (int i = 0; i < 16; ++i) to[i] = b[8 * i], from[i] = a[32 * i];"
 BARRIER = "PipeBarrier<PIPE_ALL>();"
 
 
@@ -72,6 +73,11 @@ EXPECTED = {
     "auto i = c.ReinterpretCast<int32_t>(); CreateVecIndex(i, 0, 100); Muls(i, i, 12, 100);"
     "Gather(b, a, i.ReinterpretCast<uint32_t>(), 4, 100);": X[1:301:3],
     f"{AS_HALF} Transpose(h, h); {BACK('h')}": np.append(HALVES[:256].reshape(16, 16).T, HALVES[256:]),
+    f"{LISTS} TransDataTo5HD(to, from, {{false, false, 4, 16, 1}});": X.reshape(16, 32).T,
+    # A lone repeat starts one stride on.
+    f"{LISTS} TransDataTo5HD(to, from, {{false, false, 1, 16, 2}});": placed(
+        slice(128, 256), X.reshape(16, 32)[:, 16:24].T.ravel()
+    ),
     "WholeReduceSum(b[1], a, 50, 8, 2, 1, 8);": placed(slice(1, 17, 2), ROWS[:, :50].sum(1)),
     "WholeReduceMin(b, a, 64, 8, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);": ROWS.min(1),
     "WholeReduceMax(b, a, 64, 8, 1, 1, 8);": np.stack([ROWS.max(1), ROWS.argmax(1).astype("i4").view("f4")], 1),

@@ -1,4 +1,4 @@
-// Gather, Brcb and Transpose.
+// Gather, Brcb and the transpositions.
 #include "repeats.h"
 
 namespace ascendify {
@@ -85,6 +85,44 @@ void transpose(const VectorCall& call)
     for (uint32_t i = 0; i < kSide * kSide; ++i)
         pick_element(src.at.address + (i % kSide * kSide + i / kSide) * 2, 2, halves[i / kMaxLanes], i % kMaxLanes);
     for (uint32_t repeat = 0; repeat < 2; ++repeat) repeats.enter(repeat), repeats.store(dst, halves[repeat]);
+}
+
+void transpose_blocks(const BlockList& dst, const BlockList& src, uint32_t size, uint32_t repeats)
+{
+    constexpr uint32_t kLength = BlockList::kLength, kBytes = kLength * kBlock;
+    begin(Op::TransDataTo5HD, kVector);
+    if (repeats == 0) return;
+    // As the manual warns, a lone repeat starts one stride on.
+    const uint32_t first = repeats == 1, last = first + repeats - 1;
+    const auto address = [](const BlockList& list, uint32_t block, uint64_t repeat) {
+        return list.blocks[block].address + repeat * list.repeatStride * kBlock;
+    };
+    for (uint32_t block = 0; block < kLength; ++block) {
+        check_local(dst.blocks[block], (uint64_t{last} * dst.repeatStride + 1) * kBlock, "destination");
+        check_local(src.blocks[block], (uint64_t{last} * src.repeatStride + 1) * kBlock, "source");
+    }
+    record(Op::TransDataTo5HD, kVector, size, repeats * kBytes / kRepeat, 0);
+    if (!settings.values) return;
+
+    Core& self = core();
+    for (uint32_t repeat = first; repeat <= last; ++repeat) {
+        uint8_t value[kBytes], shadow[kBytes];
+        for (uint32_t block = 0; block < kLength; ++block) {
+            const uint64_t from = address(src, block, repeat);
+            check_not_clobbered(from);
+            touch_local(from, kBlock, false);
+            for (uint32_t at = 0; at < kBlock; at += size) {
+                memcpy(value + at * kLength + block * size, &self.memory[from + at], size);
+                memcpy(shadow + at * kLength + block * size, &self.shadow[from + at], size);
+            }
+        }
+        for (uint32_t block = 0; block < kLength; ++block) {
+            const uint64_t to = address(dst, block, repeat);
+            touch_local(to, kBlock, true);
+            memcpy(&self.memory[to], value + block * kBlock, kBlock);
+            memcpy(&self.shadow[to], shadow + block * kBlock, kBlock);
+        }
+    }
 }
 
 }  // namespace ascendify

@@ -52,6 +52,13 @@ struct VectorCall {
     Local extra = {};
 };
 
+// The blocks that one repeat of TransDataTo5HD reads or writes, and by how many blocks each repeat moves them on.
+struct BlockList {
+    static constexpr uint32_t kLength = 16;
+    Local blocks[kLength];
+    uint32_t repeatStride;
+};
+
 // Lengths and gaps in bytes.
 struct Transfer {
     Type type;
@@ -70,6 +77,7 @@ void select(const VectorCall& call);
 void gather(const VectorCall& call, uint32_t baseOffset);
 void broadcast_blocks(const VectorCall& call);
 void transpose(const VectorCall& call);
+void transpose_blocks(const BlockList& dst, const BlockList& src, uint32_t size, uint32_t repeats);
 void reduce_repeats(const VectorCall& call);
 void reduce_blocks(const VectorCall& call);
 void reduce_all(const VectorCall& call, bool withIndex);

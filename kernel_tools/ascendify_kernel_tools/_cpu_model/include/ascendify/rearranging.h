@@ -20,6 +20,18 @@ struct BrcbRepeatParams {
     uint16_t dstBlkStride = 1, dstRepStride = 8;
 };
 
+constexpr uint8_t NCHW_CONV_ADDR_LIST_SIZE = ascendify::BlockList::kLength;
+
+struct TransDataTo5HDParams {
+    TransDataTo5HDParams() {}
+    TransDataTo5HDParams(const bool dstHigh, const bool srcHigh, const uint8_t repeats, const uint16_t dstRep,
+                         const uint16_t srcRep)
+        : dstHighHalf(dstHigh), srcHighHalf(srcHigh), repeatTimes(repeats), dstRepStride(dstRep), srcRepStride(srcRep) {}
+    bool dstHighHalf = false, srcHighHalf = false;
+    uint8_t repeatTimes = 1;
+    uint16_t dstRepStride = 0, srcRepStride = 0;
+};
+
 template <typename T>
 inline void Duplicate(const LocalTensor<T>& dst, const T& scalarValue, const int32_t& count)
 {
@@ -95,6 +107,16 @@ inline void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src)
     ASCENDIFY_TAKES(Transpose, T, half, int16_t, uint16_t);
     const int32_t count = 16 * 16;
     ascendify::transpose({ascendify::Op::Transpose, ASCENDIFY_COUNT, dst.operand_(), src.operand_()});
+}
+
+template <typename T>
+inline void TransDataTo5HD(const LocalTensor<T> (&dstList)[NCHW_CONV_ADDR_LIST_SIZE],
+                           const LocalTensor<T> (&srcList)[NCHW_CONV_ADDR_LIST_SIZE], const TransDataTo5HDParams& p)
+{
+    ASCENDIFY_TAKES(TransDataTo5HD, T, half, int16_t, uint16_t, float, int32_t, uint32_t);
+    ascendify::BlockList dst{{}, p.dstRepStride}, src{{}, p.srcRepStride};
+    for (uint32_t i = 0; i < NCHW_CONV_ADDR_LIST_SIZE; ++i) dst.blocks[i] = dstList[i].at_, src.blocks[i] = srcList[i].at_;
+    ascendify::transpose_blocks(dst, src, sizeof(T), p.repeatTimes);
 }
 
 }  // namespace AscendC
