@@ -97,3 +97,77 @@ def random_task(seed):
     lines.append(f"return {', '.join([name for name in unused if name not in shapes][-3:])}")
     inputs = ", ".join(f"torch.randn({size}, dtype=torch.{dtype})" for size in shapes.values())
     return TASK.format(parameters=", ".join(shapes), body="\n        ".join(lines), inputs=inputs)
+
+
+def random_windows(chance, rank):
+    sizes = [chance.choice((1, 2, 2, 3, 3, 4, 5, 8, 11)) for _ in range(rank)]
+    strides = [chance.choice((1, 1, 2, 2, 3, size, 13)) for size in sizes]
+    options = f"{sizes}, {strides}, {[chance.randint(0, size // 2) for size in sizes]}"
+    options += f", ceil_mode={chance.random() < 0.3}"
+    if chance.random() < 0.5:
+        return f"F.max_pool{rank}d({{a}}, {options}, dilation={[chance.choice((1, 1, 1, 2, 3)) for _ in sizes]})"
+    return f"F.avg_pool{rank}d({{a}}, {options}, count_include_pad={chance.random() < 0.5})"
+
+
+def random_layout_task(seed):
+    """One pooling, scan, norm or permutation, with work fused before and after: each has schedules of its own."""
+    chance = random.Random(seed)
+    while True:
+        rank = chance.randint(2, 5)
+        shape = chance.choices((1, 2, 3, 7, 16, 17, 31, 48, 65, 130, 200, 517, 4100, 9001), k=rank)
+        order, axis = chance.sample(range(rank), rank), chance.choice((-1, chance.randrange(rank)))
+        middle = chance.choice(
+            (
+                *[random_windows(chance, max(rank - chance.choice((2, 2, 1)), 1))] * 3,
+                chance.choice(SCANS.split(";")).strip(),
+                chance.choice(("{a}", "{a}.softmax({axis})", "{a}.sum({axis})", "{a}.cumsum({axis})")).replace(
+                    "{a}", f"{{a}}.permute({order})"
+                ),
+                chance.choice(
+                    (
+                        "F.batch_norm({a}, None, None, training=True)",
+                        "F.layer_norm({a}, x0.shape[1:], x0[0], x0[-1])",
+                        "F.layer_norm({a}, x0.shape[-1:], x0.flatten(0, -2)[0])",
+                        f"{{a}}.var({tuple(order[:2])}, correction=0)",
+                    )
+                ),
+            )
+        )
+        other = [size if chance.random() < 0.5 else 1 for size in shape]
+        before = chance.choice(("x0", "x0 * x1", "x1 + x0 * s", "torch.tanh(x0) * x0 + x1.abs()"))
+        after = chance.choice(("v1", "v1", "F.relu(v1) * s + v1", "v1, v1 * 2", "v1.transpose(0, -1) + 1"))
+        lines = [f"v0 = {before}", f"v1 = {middle.format(a='v0', axis=axis)}", f"return {after}"]
+        if not 64 <= torch.Size(shape).numel() <= 2 * MOST_ELEMENTS:
+            continue
+        dtype = chance.choice(("float32",) * 4 + ("float16",))
+        inputs = ", ".join(f"torch.randn({size}, dtype=torch.{dtype})" for size in (shape, other))
+        task = TASK.format(parameters="x0, x1", body="\n        ".join(lines), inputs=inputs)
+        try:
+            # The code is this file's own.
+            exec(task, names := {})
+            result = names["Model"]()(*names["get_inputs"]())
+        except (RuntimeError, IndexError, ValueError, AttributeError, NotImplementedError):
+            continue
+        if torch.is_tensor(result) and not result.numel():
+            continue
+        return task
+
+
+def random_knobs(seed):
+    """Small tiles and few cores, so that every loop turns at sizes that the check can afford."""
+    from ascendify_kernel_tools._operators.schedule.knobs import Knobs
+
+    choose = random.Random(seed).choice
+    return Knobs(
+        tile=choose((128, 1024, 8192)),
+        width=choose((128, 384, 1024)),
+        rows=choose((2, 16, 1024, 1024)),
+        reread=choose((0, 1 << 30)),
+        buffers=choose((1, 2, 2, 3)),
+        queues=choose((1, 2, 4)),
+        reuse=choose((0, 1, 2, 2)),
+        cores=choose((0, 1, 1, 3)),
+        online=choose((True, True, False)),
+        reciprocal=choose((True, False)),
+        **{form: choose((None, True, True, False)) for form in ("split", "transposed", "apart")},
+    )

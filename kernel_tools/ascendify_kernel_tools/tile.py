@@ -157,6 +157,23 @@ def gather(tile: Tile, positions: Tile, fill: float = 0) -> Tile:
     return _tile(np.where(places == inside, np.asarray(tile)[:, inside], fill))
 
 
+def transpose(tile: Tile) -> Tile:
+    return _tile(np.asarray(tile).T)
+
+
+def row(tile: Tile, index: int) -> Tile:
+    return _tile(np.asarray(tile).take([index], 0, mode="clip"))
+
+
+def _pool(function: np.ufunc, neutral: float) -> Callable[..., Tile]:
+    def apply(tile: Tile, rows: int, size: int, stride: int = 1, start: int = 0, dilation: int = 1) -> Tile:
+        places = start + np.arange(rows)[:, None] * stride + np.arange(size) * dilation
+        inside = places.clip(0, tile.shape[0] - 1)
+        return _tile(function.reduce(np.where((places == inside)[..., None], np.asarray(tile)[inside], neutral), 1))
+
+    return apply
+
+
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*operands: Tile | float) -> Tile | float:
         result = function(*(np.asarray(operand, np.float64) for operand in operands))
@@ -188,3 +205,4 @@ where = _elementwise(lambda condition, a, b: np.where(condition != 0, a, b))
 to_float16, to_bfloat16 = _elementwise(lambda x: x.astype(np.float16)), _elementwise(lambda x: from_bits(to_bits(x)))
 sum, prod, amax, amin = map(_reduction, (np.add, np.multiply, np.maximum, np.minimum))
 cumsum, cumprod, cummax, cummin = map(_scan, (np.add, np.multiply, np.maximum, np.minimum))
+pool_sum, pool_max = _pool(np.add, 0), _pool(np.maximum, -inf)

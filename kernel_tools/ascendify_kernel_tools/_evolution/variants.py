@@ -8,7 +8,7 @@ from typing import Any
 
 from ascendify_kernel_tools._operators.schedule.knobs import CONSTANTS, Knobs
 
-_FORMS = ("split", "online", "reciprocal")
+_FORMS = ("split", "online", "reciprocal", "transposed", "apart")
 # Each knob's chance of being the one that changes.
 _WEIGHTS = {
     "tile": 5,
@@ -17,10 +17,21 @@ _WEIGHTS = {
     "buffers": 2,
     "rows": 1,
     "queues": 1,
-    "reuse": 0.5,
+    "reuse": 1,
+    "reread": 1,
     "split": 2,
     "online": 1,
     "reciprocal": 1,
+    "transposed": 0.5,
+    "apart": 1,
+}
+_OPTIONS = {
+    "rows": (1, 2, 4, 16, 64, 1024),
+    "buffers": (1, 2, 3, 4),
+    "queues": (1, 2, 4, 8),
+    "reuse": (0, 1, 2),
+    "reread": (0, 1 << 30),
+    **dict.fromkeys(("split", "transposed", "apart"), (True, False)),
 }
 _ATTEMPTS = 60
 
@@ -78,7 +89,4 @@ class Breeder:
             return min(max(round(value * choose((0.25, 0.5, 0.5, 0.75, 1.5, 2, 2)) / 128) * 128, 128), 1 << 15)
         if name == "cores":
             return choose([0, *(max(self._cores * share // 10, 1) for share in (1, 2, 4, 6, 8))])
-        if name == "split":
-            return choose((True, False))
-        options = {"rows": (1, 2, 4, 16, 64, 1024), "buffers": (1, 2, 3, 4), "queues": (1, 2, 4, 8), "reuse": (0, 1)}
-        return choose(options[name]) if name in options else not value
+        return choose(_OPTIONS[name]) if name in _OPTIONS else not value

@@ -28,7 +28,7 @@ IMPORT = "from ascendify_kernel_tools import tile as tl"
 RESERVED_NAMES = frozenset({"tl", "min", "max", "range", "float"})
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Each option's default, least and greatest value.
-_STAGE_OPTIONS = {"buffers": (2, 1, 4), "queues": (8, 1, 8), "reuse": (1, 0, 1)}
+_STAGE_OPTIONS = {"buffers": (2, 1, 4), "queues": (8, 1, 8), "reuse": (1, 0, 2)}
 _KERNEL_OPTIONS = {"cores": (0, 0, 4096)}
 
 
@@ -148,7 +148,7 @@ class _Parser:
                 if language_name(function) == "stage" and not in_stage:
                     buffers, queues, reuse = self._options(opening, "stage", _STAGE_OPTIONS)
                     with self._block():
-                        return tree.Stage(node, buffers, queues, bool(reuse), self._statements(node.body))
+                        return tree.Stage(node, buffers, queues, reuse, self._statements(node.body))
             case ast.For() | ast.If() if not in_stage:
                 raise error_at(node, MISPLACED, "loops and branches belong inside `with tl.stage():`")
             case ast.For(target=ast.Name() as target, iter=ast.Call() as steps, orelse=[]):

@@ -162,7 +162,7 @@ class Branch(Statement):
 class Stage(Statement):
     buffers: int
     queues: int
-    reuse: bool
+    reuse: int
     body: list[Statement]
 
 

@@ -18,6 +18,20 @@ TASKS = {
     ),
     "cross entropy of images": ("return F.cross_entropy(x, y)", ["randn(2, 5, 6, 7)", "randint(0, 5, (2, 6, 7))"]),
     "wide windows": ("return F.avg_pool1d(x, 100, 37, 20), F.adaptive_avg_pool1d(x, 3)", ["randn(3, 2, 20000)"]),
+    "sliding windows": (
+        "return F.max_pool2d(x[0], 4, 1, 1), F.avg_pool3d(x, 3, 2, 1), F.max_pool1d(x[0, 0], 3, 2, 1, 2)",
+        ["randn(2, 9, 7, 50, 45)"],
+    ),
+    "window that misses its axis": ("return F.max_pool2d(x, 2, (3, 2), (1, 0), (2, 3))", ["randn(20, 1, 7)"]),
+    "scans of many rows": ("return x.cumsum(1), x.flip(1).cummax(1)[0].flip(1), x.cumsum(0)", ["randn(170, 600)"]),
+    "transposed operands": (
+        "return x.T + y, x.T.softmax(-1), (x.T * y).cumsum(0)",
+        ["randn(70, 300)", "randn(300, 70)"],
+    ),
+    "norms of long rows": (
+        "return F.layer_norm(x, x.shape[1:], y, y), F.batch_norm(x, None, None, training=True)",
+        ["randn(16, 3, 5000)", "randn(3, 5000)"],
+    ),
     "powers and rounding": ("return x**y, x**-1.3, torch.atan2(x, y), x.bfloat16().float() + 1", ["randn(6, 70)"] * 2),
     "mask and counts": (
         "return (x * y).cumsum(1), (x > 0) & y, y.sum(0)",
@@ -42,6 +56,19 @@ def test_a_random_graph_matches_pytorch(seed, tmp_path):
 
     (task := tmp_path / "graph.py").write_text(random_task(seed))
     assert_correct(generated(task, tmp_path))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_random_layout_matches_pytorch_with_random_knobs(seed, tmp_path):
+    load_torch()
+    from ascendify_kernel_tools._operators.generate import load_graph
+    from ascendify_kernel_tools._operators.schedule.program import write_dsl
+    from random_operators import random_knobs, random_layout_task
+
+    (task := tmp_path / "graph.py").write_text(random_layout_task(seed))
+    operator = generated(task, tmp_path)
+    operator.dsl_path.write_text(write_dsl(load_graph(operator), operator.name, random_knobs(seed)))
+    assert_correct(operator)
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -118,3 +145,23 @@ def test_the_work_is_on_the_vector_unit_of_every_core(tmp_path):
         cost = kernel_cost(operator.kernel_project, [tensor.example for tensor in operator.signature.inputs])
         assert (cost.cores, cost.bound) == (40, "memory")
         assert cost.share_of_limit > 0.8
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "least_passes"),
+    [
+        ("return x.cumsum(-1)", (8192, 8192), 1),
+        ("return F.max_pool2d(x, 3, 2, 1)", (64, 64, 224, 224), 1),
+        ("return x.transpose(1, 2) * 2", (64, 768, 3136), 1),
+        # Its rows outgrow the buffer, so the input is read twice.
+        ("return F.batch_norm(x, None, None, training=True)", (256, 16, 112, 112), 1.5),
+    ],
+)
+def test_moving_values_along_a_row_keeps_up_with_memory(body, shape, least_passes, tmp_path):
+    from ascendify_kernel_tools._building.build import build
+    from ascendify_kernel_tools._costs.kernel import kernel_cost
+
+    operator = generated(write_task(tmp_path, body, [f"randn{shape}"]), tmp_path)
+    build(operator.kernel_project)
+    cost = kernel_cost(operator.kernel_project, [shape])
+    assert cost.ms < 1.25 * least_passes * cost.memory_ms

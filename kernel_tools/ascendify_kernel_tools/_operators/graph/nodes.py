@@ -43,6 +43,10 @@ class Window(NamedTuple):
     padding: int = 0
     dilation: int = 1
 
+    @property
+    def reach(self) -> int:
+        return ((self.size or 1) - 1) * self.dilation + 1
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

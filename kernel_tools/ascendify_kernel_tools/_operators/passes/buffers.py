@@ -1,8 +1,10 @@
-"""The buffer pass: gives every tile a place in the unified buffer, and every copy a queue."""
+"""The buffer pass: gives every tile a place in the unified buffer."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from ascendify_kernel_tools._operators.passes.instructions import (
     C_TYPES,
@@ -10,24 +12,18 @@ from ascendify_kernel_tools._operators.passes.instructions import (
     Buffer,
     Compute,
     Copy,
+    Slot,
     Step,
     buffers_of,
+    capacities,
+    weight,
 )
-from ascendify_kernel_tools._operators.passes.vector import Emitter, Vector
-from ascendify_rules._kernel.dsl_tree import DslError, Expr, Stage
+from ascendify_kernel_tools._operators.passes.queues import Queues
+from ascendify_kernel_tools._operators.passes.vector import Emitter
+from ascendify_rules._kernel.dsl_tree import DslError, Stage
 
 TOO_MANY_BUFFERS = "KRN005"
-_MOST_BUFFERS, _MOST_QUEUE_BUFFERS = 64, 8
-
-
-@dataclass(eq=False)
-class Slot:
-    """A queue, or a scratch buffer, with all that it holds at one time or another."""
-
-    name: str
-    position: str
-    depth: int = 1
-    tenants: list[Buffer] = field(default_factory=list)
+_MOST_BUFFERS = 64
 
 
 @dataclass
@@ -36,78 +32,37 @@ class _Life:
     end: int
 
 
-def capacities(buffer: Buffer) -> tuple[Expr | None, Expr | None]:
-    rows, cols = buffer.shape.rows, buffer.shape.cols
-    return rows and rows.capacity, cols and cols.capacity
+@dataclass
+class _Loan:
+    """A queue's buffer, and after it the tiles that it holds before its own is made, or after that is last read."""
+
+    tenants: list[Buffer]
+    within_reach: set[Buffer]
 
 
 def place_buffers(steps: list[Step], stage: Stage, emitter: Emitter) -> list[Slot]:
     """Rewrites the steps so that they declare, queue and free their buffers."""
-    queues = _Queues(stage, emitter)
+    queues = Queues(stage, emitter)
     queues.assign(steps)
-    lives = {buffer: life for buffer, life in _lives(steps).items() if buffer not in queues.homes}
-    scratch = _share_scratch(lives, stage.reuse)
+    uses = _uses(steps)
+    loans = [
+        _Loan([owner], {buffer for buffer, count in _uses(run).items() if count == uses[buffer]})
+        for owner, run in (queues.loans() if stage.reuse > 1 else ())
+    ]
+    scratch = _share_scratch(_lives(steps), queues.homes.keys(), loans, stage.reuse > 0)
+    owners = {guest: loan.tenants[0] for loan in loans for guest in loan.tenants[1:]}
+    for guest, owner in owners.items():
+        queues.homes[owner].tenants.append(guest)
     slots = [*queues.slots.values(), *scratch]
     if (count := sum(slot.depth for slot in slots)) > _MOST_BUFFERS:
         message = f"this stage needs {count} buffers at once, and a core has {_MOST_BUFFERS}; split it in two"
         raise DslError(TOO_MANY_BUFFERS, message, stage.node.lineno)
-    _declare(steps, {**queues.homes, **{buffer: slot for slot in scratch for buffer in slot.tenants}}, set())
+    _declare(steps, {**queues.homes, **{buffer: slot for slot in scratch for buffer in slot.tenants}}, owners, set())
     return slots
 
 
-def _weight(buffer: Buffer) -> tuple[bool, int, bool, int]:
-    """Sorts the largest buffers last."""
-    rows, cols = capacities(buffer)
-    is_wide = bool(cols and cols.op != "number")
-    return is_wide and not buffer.is_bit_mask, bool(rows) + bool(cols), is_wide, buffer.item_bits
-
-
-class _Queues:
-    """The copies of one block get a queue each while there are enough, so that all of them can run ahead."""
-
-    def __init__(self, stage: Stage, emitter: Emitter) -> None:
-        self._emitter = emitter
-        self._depth = stage.buffers
-        self._most = min(stage.queues, _MOST_QUEUE_BUFFERS // stage.buffers)
-        self.slots: dict[tuple[bool, int], Slot] = {}
-        self.homes: dict[Buffer, Slot] = {}
-
-    def assign(self, steps: list[Step]) -> None:
-        for inward in (True, False):
-            copies = [step for step in steps if isinstance(step, Copy) and step.inward == inward]
-            copies.sort(key=lambda copy: _weight(copy.buffer), reverse=True)
-            for rank, copy in enumerate(copies):
-                index = min(rank, self._most - 1)
-                is_alone = index < self._most - 1 or len(copies) <= self._most
-                self._give_own_buffer(steps, copy, is_alone)
-                name, position = (f"inQueue{index}", "VECIN") if inward else (f"outQueue{index}", "VECOUT")
-                slot = self.slots.setdefault((inward, index), Slot(name, position, self._depth))
-                slot.tenants.append(copy.buffer)
-                self.homes[copy.buffer] = slot
-        for step in steps:
-            if isinstance(step, Block):
-                self.assign(step.body)
-
-    def _give_own_buffer(self, steps: list[Step], copy: Copy, is_alone: bool) -> None:
-        """A tile stays in its queue's buffer only for a straight run of code. Otherwise it is copied."""
-        buffer = copy.buffer
-        here = next(place for place, step in enumerate(steps) if step is copy)
-        uses = [place for place, step in enumerate(steps) if buffer in buffers_of(step)]
-        run = steps[uses[0] : uses[-1] + 1]
-        first = steps[uses[0]]
-        is_made_here = copy.inward or (isinstance(first, Compute) and first.result is buffer and uses[-1] == here)
-        is_straight = not any(isinstance(step, Block) for step in run)
-        has_queue = is_alone or not any(isinstance(step, Copy) and step is not copy for step in run)
-        if is_made_here and is_straight and has_queue and not buffer.mutated and buffer not in self.homes:
-            return
-        assert buffer.dtype == "float32", "other types are cast at once"
-        copy.buffer = self._emitter.buffer(buffer.shape, kind="in" if copy.inward else "out")
-        source, target = (copy.buffer, buffer) if copy.inward else (buffer, copy.buffer)
-        self._emitter.copy(Vector(self._emitter, source))
-        move = self._emitter.steps.pop()
-        assert isinstance(move, Compute)
-        move.result = target
-        steps.insert(here + copy.inward, move)
+def _uses(steps: list[Step]) -> Counter[Buffer]:
+    return Counter(buffer for step in steps for buffer in buffers_of(step))
 
 
 def _lives(steps: list[Step]) -> dict[Buffer, _Life]:
@@ -131,6 +86,8 @@ def _lives(steps: list[Step]) -> dict[Buffer, _Life]:
                     touch(buffer, clock)
                 for buffer in (*step.scratch, step.result):
                     touch(buffer, clock + 1)
+            elif isinstance(step, Copy):
+                touch(step.buffer, clock)
             elif isinstance(step, Block):
                 earlier = [buffer for buffer in buffers_of(step) if buffer in lives]
                 visit(step.body)
@@ -142,50 +99,61 @@ def _lives(steps: list[Step]) -> dict[Buffer, _Life]:
     return lives
 
 
-def _share_scratch(lives: dict[Buffer, _Life], in_place: bool) -> list[Slot]:
+def _share_scratch(
+    lives: dict[Buffer, _Life], queued: Collection[Buffer], loans: list[_Loan], in_place: bool
+) -> list[Slot]:
     """Without `in_place`, a result never takes the buffer that its own instruction reads."""
     gap = 1 if in_place else 2
 
-    def are_apart(first: Buffer, second: Buffer) -> bool:
-        return lives[first].end + gap <= lives[second].start or lives[second].end + gap <= lives[first].start
+    def has_room(tenants: list[Buffer], buffer: Buffer) -> bool:
+        own, others = lives[buffer], (lives[tenant] for tenant in tenants)
+        is_free = all(own.end + gap <= other.start or other.end + gap <= own.start for other in others)
+        return is_free and _covers(tenants[0], buffer)
 
     slots: list[Slot] = []
-    for buffer in sorted(lives, key=_weight, reverse=True):
+    for buffer in sorted((buffer for buffer in lives if buffer not in queued), key=weight, reverse=True):
         # The smallest that will do, so that the large ones stay free.
-        roomy = (slot for slot in reversed(slots) if _covers(slot.tenants[0], buffer))
-        slot = next((slot for slot in roomy if all(are_apart(buffer, other) for other in slot.tenants)), None)
-        if slot is None:
-            slots.append(slot := Slot(f"scratchBuffer{len(slots)}", "VECCALC"))
-        slot.tenants.append(buffer)
+        places = [slot.tenants for slot in reversed(slots)]
+        places += [loan.tenants for loan in loans if buffer in loan.within_reach and weight(buffer)[0]]
+        if (tenants := next((tenants for tenants in places if has_room(tenants, buffer)), None)) is None:
+            slots.append(Slot(f"scratchBuffer{len(slots)}", "VECCALC", tenants=(tenants := [])))
+        tenants.append(buffer)
     return slots
 
 
 def _covers(large: Buffer, small: Buffer) -> bool:
-    extents = zip(capacities(large), capacities(small), strict=True)
-    return small.item_bits <= large.item_bits and all(own in (None, other) for other, own in extents)
+    """A slot is as large as its largest tenant. Tiles with two axes may differ, but are seldom far apart in size."""
+    extents = list(zip(capacities(large), capacities(small), strict=True))
+    are_whole = all(extent and extent.op != "number" for pair in extents for extent in pair)
+    return small.item_bits <= large.item_bits and (are_whole or all(own in (None, other) for other, own in extents))
 
 
-def _declare(steps: list[Step], homes: dict[Buffer, Slot], declared: set[Buffer]) -> None:
-    last_use = {buffer: place for place, step in enumerate(steps) for buffer in buffers_of(step)}
+def _declare(steps: list[Step], homes: dict[Buffer, Slot], owners: dict[Buffer, Buffer], declared: set[Buffer]) -> None:
+    def held_by(step: Step) -> list[Buffer]:
+        return list(dict.fromkeys(each for buffer in buffers_of(step) for each in (owners.get(buffer, buffer), buffer)))
+
+    last_use = {buffer: place for place, step in enumerate(steps) for buffer in held_by(step)}
     rewritten: list[Step] = []
     for place, step in enumerate(steps):
         if isinstance(step, Block):
-            _declare(step.body, homes, declared)
+            _declare(step.body, homes, owners, declared)
             rewritten.append(step)
             continue
-        buffers = list(dict.fromkeys(buffers_of(step)))
-        rewritten += [_declaration(buffer, homes[buffer]) for buffer in buffers if buffer not in declared]
+        buffers = held_by(step)
+        rewritten += [_declaration(each, owners.get(each) or homes[each]) for each in buffers if each not in declared]
         declared.update(buffers)
         rewritten += _through_queue(step, homes[step.buffer]) if isinstance(step, Copy) else [step]
-        done = [buffer for buffer in buffers if last_use[buffer] == place and homes[buffer].position != "VECCALC"]
-        rewritten += [f"{homes[buffer].name}.FreeTensor({buffer.name});" for buffer in done]
+        done = [buffer for buffer in buffers if last_use[buffer] == place and buffer not in owners]
+        rewritten += [
+            f"{homes[each].name}.FreeTensor({each.name});" for each in done if homes[each].position != "VECCALC"
+        ]
     steps[:] = rewritten
 
 
-def _declaration(buffer: Buffer, slot: Slot) -> str:
+def _declaration(buffer: Buffer, home: Slot | Buffer) -> str:
     kind = C_TYPES[buffer.dtype]
-    method = "Get" if slot.position == "VECCALC" else "AllocTensor"
-    return f"LocalTensor<{kind}> {buffer.name} = {slot.name}.{method}<{kind}>();"
+    method = "ReinterpretCast" if isinstance(home, Buffer) else "Get" if home.position == "VECCALC" else "AllocTensor"
+    return f"LocalTensor<{kind}> {buffer.name} = {home.name}.{method}<{kind}>();"
 
 
 def _through_queue(copy: Copy, queue: Slot) -> list[Step]:

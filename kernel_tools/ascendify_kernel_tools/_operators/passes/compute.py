@@ -4,13 +4,22 @@ import ast
 
 from ascendify_kernel_tools._operators.passes import maths
 from ascendify_kernel_tools._operators.passes.instructions import BLOCK, Block, Buffer, Compute, Copy, Step
-from ascendify_kernel_tools._operators.passes.vector import Emitter, Operand, Scalar, Test, Vector, as_scalar
+from ascendify_kernel_tools._operators.passes.vector import (
+    Emitter,
+    Operand,
+    Scalar,
+    Test,
+    Vector,
+    as_scalar,
+    common_shape,
+)
 from ascendify_rules._kernel import dsl_tree as tree
-from ascendify_rules._kernel.dsl_functions import COMPARISONS, REDUCTIONS, SCANS
+from ascendify_rules._kernel.dsl_functions import COMPARISONS, POOLS, REDUCTIONS, SCANS
 from ascendify_rules._kernel.dsl_tree import Expr, Symbol, Tile
 
 _BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "maximum": "Max", "minimum": "Min"}
 _COMBINERS = dict(zip((*REDUCTIONS, *SCANS), ("AddOp", "MulOp", "MaxOp", "MinOp") * 2, strict=True))
+_POOLED_WITH = dict(zip(POOLS, ("AddOp", "MaxOp"), strict=True))
 # The casts that the vector unit offers between each type and float32, with their rounding.
 _TO_FLOAT = {
     "float32": [],
@@ -25,6 +34,8 @@ _FROM_FLOAT = {
     **{name: [("float16", "RINT"), (name, "TRUNC")] for name in ("int8", "uint8", "bool")},
 }
 _COMMENT_WIDTH = 96
+# Room for an eighth of a tile's floats, an eighth of that, and so on.
+_SHRUNK_BITS = 5
 
 
 def lower_stage(stage: tree.Stage, emitter: Emitter) -> list[Step]:
@@ -77,7 +88,7 @@ class _Lowering:
         last = steps[-1]
         is_fresh = len(steps) > start and isinstance(last, Compute) and last.result is value.buffer
         if target not in self._tiles:
-            is_new = len(steps) > start and all(value.buffer is not tile.buffer for tile in self._tiles.values())
+            is_new = len(steps) > start and self._is_temporary(value)
             if value.buffer.mutated or (target.mutated and not is_fresh):
                 value, is_new = self._emitter.copy(value), True
             if is_new:
@@ -85,7 +96,7 @@ class _Lowering:
             self._tiles[target] = value
             return
         home = self._tiles[target].buffer
-        if not (is_fresh and isinstance(last, Compute) and (last.in_place or home not in last.operands)):
+        if not (is_fresh and isinstance(last, Compute) and last.can_write_to(home)):
             self._emitter.copy(value)
         assert isinstance(steps[-1], Compute)
         steps[-1].result = home
@@ -100,6 +111,10 @@ class _Lowering:
         assert isinstance(shape, Tile)
         if expr.symbol:
             return self._tiles[expr.symbol]
+        if op == "add" and "mul" in (args[0].op, args[1].op):
+            product, addend = args if args[0].op == "mul" else args[::-1]
+            if isinstance(product.type, Tile):
+                return self._multiply_add(*map(self._operand, (*product.args, addend)))
         if op in _BINARY:
             return emitter.binary(_BINARY[op], self._operand(args[0]), self._operand(args[1]))
         if op in maths.UNARY:
@@ -108,6 +123,8 @@ class _Lowering:
             return emitter.where(self._test(expr), 1.0, 0.0)
         if op in _COMBINERS:
             return self._along_axis(expr, shape)
+        if op in POOLS:
+            return self._pool(expr, shape)
         match op:
             case "pow":
                 return maths.power(self._operand(args[0]), self._operand(args[1]))
@@ -119,8 +136,25 @@ class _Lowering:
                 return emitter.emit(f"CreateVecIndex({{0}}, 0.0f, {emitter.count(shape)});", shape)
             case "gather":
                 return self._gather(self._tile(args[0]), self._tile(args[1]), args[2], shape)
+            case "transpose":
+                return self._transpose(self._tile(args[0]), shape)
+            case "row":
+                return self._row(self._tile(args[0]), args[1], shape)
         assert op == "load", op
         return self._load(args[0], args[1], args[4], shape)
+
+    def _multiply_add(self, first: Operand, second: Operand, addend: Operand) -> Vector:
+        """One instruction, if the shapes agree and it has an operand that it may overwrite."""
+        emitter, shape = self._emitter, common_shape(first, second, addend)
+        factor, other = (first, second) if isinstance(first, Vector) else (second, first)
+        tiles = [operand for operand in (factor, other, addend) if isinstance(operand, Vector)]
+        if isinstance(addend, Vector) and all(tile.buffer.shape == shape for tile in tiles):
+            if self._is_temporary(addend):
+                return emitter.accumulate("MulAddDst" if isinstance(other, Vector) else "Axpy", addend, factor, other)
+            for total, multiplier in ((factor, other), (other, factor)) if isinstance(other, Vector) else ():
+                if isinstance(total, Vector) and self._is_temporary(total):
+                    return emitter.accumulate("FusedMulAdd", total, multiplier, addend)
+        return emitter.binary("Add", emitter.binary("Mul", first, second), addend)
 
     def _test(self, expr: Expr) -> Test:
         if expr.op in COMPARISONS:
@@ -133,19 +167,60 @@ class _Lowering:
         if not (shape.cols if axis else shape.rows):
             return source
         direction = "Rows" if axis == 0 and shape.cols else "Columns"
-        # A packed column is handled as a row. Products and scans also spread single values over whole blocks.
-        work = [emitter.buffer(shape, kind="work")]
         if expr.op in SCANS:
-            function = f"Scan{direction}<{_COMBINERS[expr.op]}, {'true' if expr.args[2].number else 'false'}>"
-            work += [emitter.buffer(shape, kind="work")] * (direction == "Columns")
-        elif expr.op == "prod" and direction == "Columns":
+            return self._scan(expr, source, direction)
+        # A packed column is handled as a row. Products also spread single values over whole blocks.
+        work = [source.buffer if self._is_temporary(source) else emitter.buffer(shape, kind="work")]
+        if expr.op == "prod" and direction == "Columns":
             function = "MultiplyColumns"
             work.append(emitter.buffer(Tile(result.rows, tree.number(64)), kind="work"))
         else:
             function = f"Reduce{direction}<{_COMBINERS[expr.op]}>"
+            if direction == "Columns":
+                work.append(emitter.buffer(shape, kind="work"))
+                work[-1].packed_bits = _SHRUNK_BITS
         buffers = ", ".join(f"{{{place}}}" for place in range(2 + len(work)))
         code = f"{function}({buffers}, {emitter.grid(shape)});"
         return emitter.emit(code, result, source, scratch=tuple(work), in_place=False)
+
+    def _is_temporary(self, value: Vector) -> bool:
+        """Whether no name holds it, so that its one reader may overwrite it."""
+        return all(value.buffer is not tile.buffer for tile in self._tiles.values())
+
+    def _scan(self, expr: Expr, source: Vector, direction: str) -> Vector:
+        emitter, shape = self._emitter, source.buffer.shape
+        function = f"Scan{direction}<{_COMBINERS[expr.op]}, {'true' if expr.args[2].number else 'false'}>"
+        if direction == "Columns":
+            work = tuple(emitter.buffer(shape, kind="work") for _ in range(2))
+            code = f"{function}({{0}}, {{1}}, {{2}}, {{3}}, {emitter.grid(shape)});"
+            return emitter.emit(code, shape, source, scratch=work, in_place=False)
+        values = source if self._is_temporary(source) else emitter.copy(source)
+        code = f"{function}({{0}}, {emitter.extent(shape.rows)}, {emitter.pitch(shape)});"
+        emitter.steps.append(Compute(code, values.buffer, [values.buffer], in_place=False))
+        return values
+
+    def _pool(self, expr: Expr, shape: Tile) -> Vector:
+        emitter, source = self._emitter, self._tile(expr.args[0])
+        window = ", ".join(map(self._scalars.code, expr.args[2:]))
+        sizes = f"{emitter.extent(source.buffer.shape.rows)}, {emitter.extent(shape.rows)}, {emitter.pitch(shape)}"
+        code = f"PoolRows<{_POOLED_WITH[expr.op]}>({{0}}, {{1}}, {window}, {sizes});"
+        return emitter.emit(code, shape, source, in_place=False)
+
+    def _transpose(self, source: Vector, shape: Tile) -> Vector:
+        emitter = self._emitter
+        if not (shape.rows and shape.cols):
+            # A packed column is laid out as a row.
+            return emitter.emit(f"Muls({{0}}, {{1}}, 1.0f, {emitter.count(shape)});", shape, source)
+        code = f"TransposeTile({{0}}, {{1}}, {emitter.grid(source.buffer.shape)}, {emitter.pitch(shape)});"
+        result = emitter.buffer(shape)
+        emitter.steps.append(Compute(code, result, [source.buffer], in_place=False, transposes=True))
+        return Vector(emitter, result)
+
+    def _row(self, source: Vector, index: Expr, shape: Tile) -> Vector:
+        emitter = self._emitter
+        inside = f"Larger(0, Smaller({self._scalars.code(index)}, {emitter.extent(source.buffer.shape.rows)} - 1))"
+        code = f"Muls({{0}}, {{1}}[{inside} * {emitter.pitch(shape)}], 1.0f, {emitter.count(shape)});"
+        return emitter.emit(code, shape, source, in_place=False)
 
     def _gather(self, source: Vector, positions: Vector, fill: Expr, shape: Tile) -> Vector:
         emitter, wide = self._emitter, source.buffer.shape

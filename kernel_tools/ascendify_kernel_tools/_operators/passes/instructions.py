@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ascendify_rules._kernel.dsl_tree import ITEM_BYTES, Symbol, Tile, number
+from ascendify_rules._kernel.dsl_tree import ITEM_BYTES, Expr, Symbol, Tile, number
 
 C_TYPES = {
     "float32": "float",
@@ -28,11 +28,24 @@ class Buffer:
     mutated: bool = False
     # Gather keeps its fill value in a block after the last row.
     has_spare_block: bool = False
-    is_bit_mask: bool = False
+    # For a buffer with less than an element of its type for each of the tile's, such as a mask.
+    packed_bits: int = 0
+    # A transposition reads and writes whole squares.
+    holds_squares: bool = False
 
     @property
     def item_bits(self) -> int:
-        return 1 if self.is_bit_mask else 8 * ITEM_BYTES[self.dtype]
+        return self.packed_bits or 8 * ITEM_BYTES[self.dtype]
+
+
+@dataclass(eq=False)
+class Slot:
+    """A queue, or a scratch buffer, with all that it holds at one time or another."""
+
+    name: str
+    position: str
+    depth: int = 1
+    tenants: list[Buffer] = field(default_factory=list)
 
 
 @dataclass
@@ -45,6 +58,11 @@ class Compute:
     scratch: list[Buffer] = field(default_factory=list)
     # Whether the result may take the place of an operand of its own shape and type.
     in_place: bool = True
+    transposes: bool = False
+
+    def can_write_to(self, buffer: Buffer) -> bool:
+        """In place of its own result."""
+        return self.result not in self.operands and (self.in_place or buffer not in self.operands)
 
 
 @dataclass
@@ -73,3 +91,15 @@ def buffers_of(step: Step) -> list[Buffer]:
     if isinstance(step, Block):
         return [buffer for inner in step.body for buffer in buffers_of(inner)]
     return [step.buffer] if isinstance(step, Copy) else []
+
+
+def capacities(buffer: Buffer) -> tuple[Expr | None, Expr | None]:
+    rows, cols = buffer.shape.rows, buffer.shape.cols
+    return rows and rows.capacity, cols and cols.capacity
+
+
+def weight(buffer: Buffer) -> tuple[bool, int, bool, int]:
+    """Sorts the largest buffers last."""
+    rows, cols = capacities(buffer)
+    is_wide = bool(cols and cols.op != "number")
+    return is_wide and not buffer.packed_bits, bool(rows) + bool(cols), is_wide, buffer.item_bits

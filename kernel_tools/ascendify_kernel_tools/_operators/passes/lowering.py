@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ascendify_kernel_tools._operators.passes import host, tails
-from ascendify_kernel_tools._operators.passes.buffers import Slot, place_buffers
+from ascendify_kernel_tools._operators.passes.buffers import place_buffers
 from ascendify_kernel_tools._operators.passes.compute import lower_stage
-from ascendify_kernel_tools._operators.passes.instructions import C_TYPES, Block, Compute, Step, buffers_of
+from ascendify_kernel_tools._operators.passes.instructions import C_TYPES, Block, Compute, Slot, Step, buffers_of
 from ascendify_kernel_tools._operators.passes.scalars import Names, Scalars
 from ascendify_kernel_tools._operators.passes.vector import Emitter
 from ascendify_kernel_tools._operators.templating import fill, indented
@@ -15,6 +15,7 @@ from ascendify_rules._kernel.dsl_tree import Kernel, Symbol
 
 _GE_TYPES = {"float32": "FLOAT", "bfloat16": "BF16"}
 _SELECT_BYTES = 8192
+_KERNEL_HEADERS = ("tile_moves.h", "tile_ops.h", "tile_scans.h", "tile_sizes.h")
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,7 @@ def lower(kernel: Kernel, target: Target) -> dict[str, str]:
             **common,
             fields=indented(f"{field_types.get(str(symbol.type), 'int64_t')} {names[symbol]};" for symbol in fields),
         ),
-        "op_kernel/tile_ops.h": fill("tile_ops.h"),
-        "op_kernel/tile_sizes.h": fill("tile_sizes.h"),
+        **{f"op_kernel/{header}": fill(header) for header in _KERNEL_HEADERS},
         "op_host/tile_host.h": fill("tile_host.h"),
         f"op_host/{target.name}.cpp": fill(
             "host.cpp",
@@ -96,6 +96,7 @@ def _lower_stage(stage: tree.Stage, number: int, names: Names, target: Target) -
         case _:
             sides, condition = [steps], tree.number(1)
     plans = [place_buffers(side, stage, emitter) for side in sides]
+    tails.pad_transposed(steps)
     alignment = tails.row_alignment(steps)
     tails.pad_copies(steps, emitter)
 

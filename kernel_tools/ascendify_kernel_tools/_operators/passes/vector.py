@@ -163,6 +163,15 @@ class Emitter:
         block = self.buffer(Tile(None, BLOCK), kind="work")
         self.steps.append(Compute(code, total.buffer, [total.buffer, factor.buffer], [block], in_place=False))
 
+    def accumulate(self, instruction: str, total: Vector, *operands: Operand) -> Vector:
+        """For an instruction that reads its own destination."""
+        buffers = [total.buffer, *(operand.buffer for operand in operands if isinstance(operand, Vector))]
+        places = iter(range(2, len(buffers) + 1))
+        arguments = [f"{{{next(places)}}}" if isinstance(each, Vector) else as_scalar(each).code for each in operands]
+        code = f"{instruction}({{0}}, {', '.join(arguments)}, {self.count(total.buffer.shape)});"
+        self.steps.append(Compute(code, total.buffer, buffers, in_place=False))
+        return total
+
     def where(self, test: Test, chosen: Operand, otherwise: Operand) -> Vector:
         if test.mode == "NE":
             # The manual does not say what NE makes of NaN.
@@ -187,7 +196,7 @@ class Emitter:
         else:
             code = f"CompareScalar({{0}}, {{1}}, {as_scalar(test.right).code}, {ending}"
         mask = self.emit(code, shape, *operands, dtype="uint8", in_place=False)
-        mask.buffer.is_bit_mask = True
+        mask.buffer.packed_bits = 1
         return mask
 
     def _laid_out(self, value: Operand, shape: Tile, place: int) -> tuple[str, Vector]:

@@ -66,6 +66,7 @@ class Nest:
         # For each pooled axis, the axis of the result and that of the input.
         self.windows: list[tuple[Axis, Axis]] = []
         self.stores: list[Store] = []
+        self.reduced: set[Node] = set()
         self._top: Index = ()
         self._terms: dict[Hashable, Term] = {}
         self._pulled: dict[tuple[Node, Index], Term] = {}
@@ -167,6 +168,7 @@ class Nest:
         if (along := spread(free, sizes)) is None:
             return None
         self.serial = free
+        self.reduced.add(node)
         inner = tuple(
             along[reduced.index(axis)] if axis in reduced else position for axis, position in enumerate(index)
         )

@@ -7,9 +7,10 @@ CONSTANTS = {
     "tile": "most elements in a tile; rows that can be reduced in one piece may be four times as long",
     "width": "most columns in a tile, where more rows are worth more than longer ones",
     "rows": "most rows in a tile",
+    "reread": "longer rows are read again from their end, which the cache still holds",
     "buffers": "buffers in each queue; 2 overlaps copying with computing",
     "queues": "most queues each way; fewer leave room for larger tiles",
-    "reuse": "1 lets a result take the buffer of an operand",
+    "reuse": "1 lets a result take the buffer of an operand; 2 also lends the queues' buffers, for larger tiles",
     "cores": "most cores; 0 for all",
 }
 
@@ -19,9 +20,11 @@ class Knobs:
     tile: int = 8192
     width: int = 1024
     rows: int = 1024
+    reread: int = 81920
     buffers: int = 2
     queues: int = 4
-    reuse: int = 1
+    # None gives 2 where room is short, and otherwise 1, with which copies and computing overlap more.
+    reuse: int | None = None
     cores: int = 0
     # Whether cores share a reduction's axis: None decides by the example's sizes.
     split: bool | None = None
@@ -29,3 +32,7 @@ class Knobs:
     online: bool = True
     # Multiply by the reciprocal of a divisor that is broadcast.
     reciprocal: bool = False
+    # Whether scans and windows along the last axis run down the transposed tile: None decides by the example's sizes.
+    transposed: bool | None = None
+    # Whether a row's statistics get a stage of their own, so that its weights can serve many rows: None as above.
+    apart: bool | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ascendify_kernel_tools._operators.graph.nodes import in_order
-from ascendify_kernel_tools._operators.graph.sizes import Size, tidy, value_at
+from ascendify_kernel_tools._operators.graph.sizes import ONE, ZERO, Size, tidy, value_at
 from ascendify_kernel_tools._operators.schedule.fusion import Nest, Term
 from ascendify_kernel_tools._operators.schedule.indexing import Affine, Axis
 
@@ -18,6 +18,8 @@ class Layout:
     sizes: dict[Axis, Size]
     rows: Axis | None
     cols: Axis | None
+    # Whether some tensor runs along the tile's rows, and so is transposed in the buffer.
+    is_crossed: bool = False
 
 
 def terms_of(nest: Nest) -> list[Term]:
@@ -47,7 +49,12 @@ def lay_out(nest: Nest, example: Mapping[Size, int]) -> Layout:
         batch = [axis for axis in sizes if not axis.is_whole]
         return Layout(sizes, batch[-1] if batch else None, nest.windows[-1][0])
     *others, last = sizes
-    if not can_be_columns(last, loads) or any(store.stride(last) not in (0, 1) for store in stores):
+    crossing = [load for load in loads if not can_be_columns(last, [load])]
+    crossing += [store for store in stores if store.stride(last) not in (0, 1)]
+    for axis in others:
+        if {place.stride(axis) for place in crossing} - {ZERO} == {ONE}:
+            return Layout(sizes, axis, last, is_crossed=True)
+    if crossing:
         # Element by element, as one column: slow, but right for any strides.
         return Layout(sizes, last, None)
     candidates = [axis for axis in others if axis in nest.serial] or others

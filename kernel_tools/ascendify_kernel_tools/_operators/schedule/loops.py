@@ -14,6 +14,10 @@ from ascendify_kernel_tools._operators.schedule.values import Extent, Values
 STAGE = "with tl.stage(buffers=BUFFERS, queues=QUEUES, reuse=REUSE)"
 # 512 bytes of float32: the copy engine is slower on shorter pieces.
 COLUMN_MULTIPLE = 128
+# A transposition works on squares of this side.
+SQUARE = 16
+# With this many tasks a core, one more or less matters little.
+_TASKS_A_CORE = 16
 
 
 class Loops:
@@ -28,6 +32,8 @@ class Loops:
         self.serial = [axis for axis in self.sizes if axis in nest.serial]
         self.kept = [axis for axis in self.sizes if axis not in nest.serial]
         self.tiles: dict[Axis, str] = {}
+        # Axes of which a task has a stretch to walk by itself, with the stretch's length.
+        self.bands: dict[Axis, str] = {}
         self.trips = dict(self.sizes)
 
     def _named_size(self, axis: Axis) -> str:
@@ -52,6 +58,24 @@ class Loops:
         self.trips[axis] = self.script.let(f"{side[:3]}_tiles", f"tl.cdiv({self.sizes[axis]}, {self.tiles[axis]})")
         return self.tiles[axis]
 
+    def cut_into_bands(self, axis: Axis, least: int) -> None:
+        """As few as give every core some tasks. A band has at least `least` places, or tiles if the axis has those."""
+        others = times(*(self.trips[other] for other in self.kept if other is not axis))
+        length = f"tl.cdiv({self.trips[axis]}, tl.cdiv({_TASKS_A_CORE} * cores, {others}))"
+        length = f"max({length}, {least})" if least > 1 else length
+        self.bands[axis] = self.script.let("band", times(length, self.tiles.get(axis, "1")))
+        self.trips[axis] = self.script.let("bands", f"tl.cdiv({self.sizes[axis]}, {self.bands[axis]})")
+
+    def end_of_band(self, axis: Axis) -> str:
+        return f"min({self.values.starts[axis]} + {self.bands[axis]}, {self.sizes[axis]})"
+
+    @contextmanager
+    def tiles_of_band(self, axis: Axis) -> Iterator[None]:
+        steps = f"range({self.values.starts[axis]}, {self.end_of_band(axis)}, {self.tiles[axis]})"
+        with self.script.loop(self.side(axis)[:3], steps) as start, self.values.scope():
+            self._place_tile(axis, start)
+            yield
+
     @contextmanager
     def tasks(self) -> Iterator[None]:
         count = times(*(self.trips[axis] for axis in self.kept))
@@ -60,15 +84,17 @@ class Loops:
             yield
 
     @contextmanager
-    def steps(self) -> Iterator[None]:
-        """One pass over the serial axes, or over this core's share of them."""
-        count = times(*(self.trips[axis] for axis in self.serial))
+    def steps(self, axes: Sequence[Axis], turns_back: str | None) -> Iterator[None]:
+        """A pass over serial axes, or over this core's share of them. It runs backwards if `turns_back` is 1."""
+        count = times(*(self.trips[axis] for axis in axes))
         split = self.nest.split
         steps = f"range({self.values.starts[split]}, {count}, {self.sizes[split]})" if split else f"range({count})"
         with self.script.loop("step", steps) as step, self.values.scope():
-            self._place(self.serial, f"({count} - 1 - {step})" if self.nest.reverse else step)
+            if turns_back:
+                step = self.script.let("place", f"{step} + {turns_back} * ({count} - 1 - 2 * {step})")
+            self._place(axes, f"({count} - 1 - {step})" if self.nest.reverse else step)
             yield
-        for axis in self.serial:
+        for axis in axes:
             del self.values.starts[axis]
             self.values.extents.pop(axis, None)
 
@@ -76,11 +102,14 @@ class Loops:
         for place, axis in enumerate(axes):
             inner = times(*(self.trips[other] for other in axes[place + 1 :]))
             trip = counter + f" // {grouped(inner)}" * (inner != "1") + f" % {self.trips[axis]}" * (place > 0)
-            if tile := self.tiles.get(axis):
-                side = self.side(axis)
-                start = self.script.let(side[:3], f"{trip} * {tile}")
-                length = self.script.let(side, f"min({tile}, {self.sizes[axis]} - {start})")
-                self.values.extents[axis] = Extent(side, length, tile)
+            if axis in self.bands:
+                self.values.starts[axis] = self.script.let("start", f"{trip} * {self.bands[axis]}")
+            elif axis in self.tiles:
+                self._place_tile(axis, self.script.let(self.side(axis)[:3], f"{trip} * {self.tiles[axis]}"))
             else:
-                start = self.script.let("part" if axis is self.nest.split else "index", trip)
-            self.values.starts[axis] = start
+                self.values.starts[axis] = self.script.let("part" if axis is self.nest.split else "index", trip)
+
+    def _place_tile(self, axis: Axis, start: str) -> None:
+        side, tile = self.side(axis), self.tiles[axis]
+        length = self.script.let(side, f"min({tile}, {self.sizes[axis]} - {start})")
+        self.values.starts[axis], self.values.extents[axis] = start, Extent(side, length, tile)

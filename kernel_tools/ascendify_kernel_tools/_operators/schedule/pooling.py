@@ -1,15 +1,11 @@
-"""The stage for a pooling. Windows on the outer axes are loops over whole rows; the last axis's are gathered."""
+"""The stage for any pooling. Windows on the outer axes are loops over whole rows; the last axis's are gathered."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
-from ascendify_kernel_tools._operators.graph.nodes import LARGEST_EXACT_INTEGER, Window
+from ascendify_kernel_tools._operators.graph.nodes import LARGEST_EXACT_INTEGER
 from ascendify_kernel_tools._operators.graph.sizes import spell
-from ascendify_kernel_tools._operators.schedule.indexing import Axis
-from ascendify_kernel_tools._operators.schedule.layout import terms_of
 from ascendify_kernel_tools._operators.schedule.loops import STAGE, Loops
 from ascendify_kernel_tools._operators.schedule.script import grouped, plus, times
 from ascendify_kernel_tools._operators.schedule.values import Extent, combined, neutral
+from ascendify_kernel_tools._operators.schedule.windows import bounds_of, over_windows, pool_term, slides_of
 
 _WIDE_WINDOW = 64
 
@@ -17,12 +13,11 @@ _WIDE_WINDOW = 64
 class PoolingStage:
     def __init__(self, loops: Loops) -> None:
         self._loops, self._script, self._values = loops, loops.script, loops.values
-        self._term = next(term for term in terms_of(loops.nest) if term.op == "pool")
-        kind, windows = self._term.detail
+        self._term = pool_term(loops.nest)
+        kind = self._term.detail[0]
         self._is_mean, self._kind = kind == "mean", "sum" if kind == "mean" else kind
-        *self._outer, (self._window, self._result, self._source) = (
-            (window, *axes) for window, axes in zip(windows, loops.nest.windows, strict=True)
-        )
+        *self._outer, self._last = slides_of(loops.nest)
+        self._window, self._result, self._source = self._last
         self._size, self._source_size = loops.sizes[self._result], spell(self._source.size, True)
 
     def write(self) -> None:
@@ -30,7 +25,7 @@ class PoolingStage:
         if window.size:
             # Each gather's offsets are worked out once for all rows, so evolution favours narrower, taller tiles.
             tile = loops.fit(self._result, f"max(WIDTH // {2 * window.stride}, 8)", 8)
-            reach = plus(times(f"({tile} - 1)", str(window.stride)), str((window.size - 1) * window.dilation + 1))
+            reach = plus(times(f"({tile} - 1)", str(window.stride)), str(window.reach))
         else:
             # Window edges are worked out in float32, which the second bound keeps exact.
             exact = f"{LARGEST_EXACT_INTEGER // 8} // {self._size}"
@@ -50,14 +45,14 @@ class PoolingStage:
         script, values, window, kind = self._script, self._values, self._window, self._kind
         operand = self._term.args[0]
         begin, end, starts, stops = self._edges()
-        bounds = [self._bounds(*outer, values.starts[outer[1]]) for outer in self._outer]
+        bounds = [bounds_of(self._loops, outer) for outer in self._outer]
         pooled = values.accumulator(kind, self._term.varies, "pooled")
         with script.loop("left", f"range({begin}, {end}, {span})") as left, values.scope():
             values.starts[self._source] = left
             values.extents[self._source] = Extent("cols", script.let("span", f"min({span}, {end} - {left})"), span)
             if self._outer:
                 strip = values.accumulator(kind, {*operand.varies, self._source}, "strip")
-                with self._over_outer_windows(bounds):
+                with over_windows(self._loops, self._outer, bounds):
                     script.add(f"{strip} = {combined(kind, strip, values.text(operand, 3 * (kind == 'sum')))}")
             else:
                 strip = script.let("strip", values.covering(operand, [self._source]))
@@ -93,7 +88,7 @@ class PoolingStage:
         col, cols = values.starts[self._result], values.extents[self._result].length
         left, span = values.starts[self._source], values.extents[self._source].length
         with script.loop("place", f"range({col}, {col} + {cols})") as place:
-            low, high = self._bounds(self._window, self._result, self._source, place)
+            low, high = bounds_of(self._loops, self._last, place)
             with script.block(f"if {low} < {left} + {span} and {high} > {left}"):
                 at = script.let("at", f"tl.arange(cols={span}) + {left}")
                 inside = script.let("inside", f"({at} >= {low}) * ({at} < {high})")
@@ -109,7 +104,7 @@ class PoolingStage:
         if window.size:
             first = let("first", plus(times(col, str(window.stride)), str(-window.padding)))
             begin = let("begin", f"max({first}, 0)")
-            reach = str((window.size - 1) * window.dilation + 1)
+            reach = str(window.reach)
             end = let("end", f"min({plus(first, times(f'({cols} - 1)', str(window.stride)), reach)}, {source})")
             return begin, end, let("starts", f"{times(counts, str(window.stride))} + ({first} - {begin})"), None
         begin = let("begin", f"{col} * {source} // {size}")
@@ -119,24 +114,3 @@ class PoolingStage:
         starts = let("starts", f"{counts} * {whole} + tl.floor(({left_over} + 0.5) / {size})")
         stops = let("stops", f"({counts} + 1) * {whole} + tl.ceil(({left_over} + ({rest} - 0.5)) / {size})")
         return begin, end, starts, stops
-
-    def _bounds(self, window: Window, result: Axis, source: Axis, place: str) -> tuple[str, str]:
-        let, size = self._script.let, spell(source.size, True)
-        if not window.size:
-            count = self._loops.sizes[result]
-            return let("low", f"{place} * {size} // {count}"), let("high", f"tl.cdiv(({place} + 1) * {size}, {count})")
-        first = let("first", plus(times(place, str(window.stride)), str(-window.padding)))
-        inside = f"{first} % {window.dilation}" if window.dilation > 1 else "0"
-        reach = (window.size - 1) * window.dilation + 1
-        return let("low", f"max({first}, {inside})"), let("high", f"min({first} + {reach}, {size})")
-
-    @contextmanager
-    def _over_outer_windows(self, bounds: list[tuple[str, str]]) -> Iterator[None]:
-        with ExitStack() as stack:
-            for (window, _, source), (low, high) in zip(self._outer, bounds, strict=True):
-                steps = f"range({low}, {high}{f', {window.dilation}' * (window.dilation > 1)})"
-                self._values.starts[source] = stack.enter_context(self._script.loop("line", steps))
-            stack.enter_context(self._values.scope())
-            yield
-        for _, _, source in self._outer:
-            del self._values.starts[source]

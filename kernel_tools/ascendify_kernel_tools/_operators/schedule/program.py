@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ascendify_kernel_tools._operators.graph.nodes import Graph
 from ascendify_kernel_tools._operators.graph.sizes import Size, product, spell, value_at
@@ -12,6 +13,7 @@ from ascendify_kernel_tools._operators.schedule.pooling import PoolingStage
 from ascendify_kernel_tools._operators.schedule.reducing import ReducingStage
 from ascendify_kernel_tools._operators.schedule.rewrites import Rewriter
 from ascendify_kernel_tools._operators.schedule.script import Script
+from ascendify_kernel_tools._operators.schedule.sliding import SlidingStage, sliding_layout
 from ascendify_kernel_tools._operators.schedule.stages import plan_stages
 from ascendify_kernel_tools._operators.templating import fill, indented
 
@@ -28,14 +30,24 @@ def write_dsl(graph: Graph, name: str, knobs: Knobs) -> str:
     script.add(f"cores = min(tl.cores(), tl.cdiv({spell(largest)}, {_LEAST_ELEMENTS_A_CORE}))")
     for symbol, size in rewriter.shares.items():
         script.add(f"{symbol} = {spell(size)}")
-    plan = plan_stages(graph, rewriter.rewritten, rewriter.example, script.new_name)
+    plan = plan_stages(graph, rewriter.rewritten, rewriter.example, script.new_name, knobs.apart)
     for workspace, size in plan.workspaces.items():
         script.add(f"{workspace} = tl.workspace({spell(size)})")
+    needs_room = False
     for nest in plan.nests:
         script.add()
-        loops = Loops(script, nest, lay_out(nest, rewriter.example), plan.homes)
-        (PoolingStage(loops) if nest.pool else ReducingStage(loops, knobs)).write()
+        layout = lay_out(nest, rewriter.example)
+        if not nest.pool:
+            stage = ReducingStage(Loops(script, nest, layout, plan.homes), knobs, rewriter.example)
+            stage.write()
+            needs_room |= stage.needs_room
+        elif knobs.transposed is not False and (sliding := sliding_layout(nest, layout, rewriter.example)):
+            SlidingStage(Loops(script, nest, sliding, plan.homes)).write()
+        else:
+            PoolingStage(Loops(script, nest, layout, plan.homes)).write()
 
+    if knobs.reuse is None:
+        knobs = replace(knobs, reuse=1 + needs_room)
     body = "\n".join(script.lines)
     parameters = [
         *(f"{tensor}: tl.Input[tl.{port.dtype}]," for tensor, port in graph.inputs.items()),

@@ -1,16 +1,26 @@
 """The stage for a nest of elementwise operations, reductions and scans."""
 
-from ascendify_kernel_tools._operators.graph.sizes import product
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+
+from ascendify_kernel_tools._operators.graph.sizes import Size, product, value_at
 from ascendify_kernel_tools._operators.schedule import online
 from ascendify_kernel_tools._operators.schedule.fusion import Store, Term
+from ascendify_kernel_tools._operators.schedule.indexing import Axis
 from ascendify_kernel_tools._operators.schedule.knobs import Knobs
 from ascendify_kernel_tools._operators.schedule.layout import loads_of, terms_of
-from ascendify_kernel_tools._operators.schedule.loops import COLUMN_MULTIPLE, STAGE, Loops
+from ascendify_kernel_tools._operators.schedule.loops import COLUMN_MULTIPLE, SQUARE, STAGE, Loops
+from ascendify_kernel_tools._operators.schedule.rewrites import TYPICAL_CORES
+from ascendify_kernel_tools._operators.schedule.script import times
 from ascendify_kernel_tools._operators.schedule.values import Extent, combined
+
+# Such a row shrinks eightfold twice, which takes the fewest instructions.
+_REDUCED_MULTIPLE = 512
+_LONG_ROW = 8192
 
 
 class ReducingStage:
-    def __init__(self, loops: Loops, knobs: Knobs) -> None:
+    def __init__(self, loops: Loops, knobs: Knobs, example: Mapping[Size, int]) -> None:
         self._loops, self._script, self._values = loops, loops.script, loops.values
         self._serial = frozenset(loops.nest.serial)
         self._terms = terms_of(loops.nest)
@@ -24,6 +34,35 @@ class ReducingStage:
             latest = max((self._waits[argument] for argument in term.args), default=0)
             self._waits[term] = self._waits[firsts[term]] if term in firsts else latest + (term.op == "reduce")
         self._passes = max(self._waits[store.term] + self._is_full(store) for store in self._stores)
+        in_tile = all(axis in (loops.layout.rows, loops.layout.cols) for axis in loops.serial)
+        self._may_be_resident = (self._passes > 1 or bool(self._pairs)) and in_tile
+        self._walked = None if loops.serial else self._axis_to_walk(example)
+        self._scans = [term for term in self._terms if term.op == "scan"]
+        self._values.transposes = self._is_worth_transposing(knobs.transposed, example)
+
+    @property
+    def needs_room(self) -> bool:
+        """For whole rows, or for enough rows where a transposed scan has other work beside its load."""
+        return self._may_be_resident or (self._values.transposes and len(self._terms) > 2)
+
+    def _is_worth_transposing(self, wanted: bool | None, example: Mapping[Size, int]) -> bool:
+        """Down the transposed tile, a scan is several times faster if the tile has rows enough."""
+        layout = self._loops.layout
+        if not (self._scans and layout.rows and self._loops.serial == [layout.cols]) or self._passes > 1:
+            return False
+        if any(layout.rows not in scan.varies for scan in self._scans):
+            return False
+        return value_at(layout.sizes[layout.rows], example) >= 4 * TYPICAL_CORES if wanted is None else wanted
+
+    def _axis_to_walk(self, example: Mapping[Size, int]) -> Axis | None:
+        """A task takes several tiles along an axis if a load, such as a bias, is the same for all of them."""
+        layout, loads = self._loops.layout, loads_of(self._terms)
+        if not (layout.rows and layout.cols):
+            return None
+        if any(load.stride(layout.cols) != 0 == load.stride(layout.rows) for load in loads):
+            return layout.rows
+        is_long = value_at(layout.sizes[layout.cols], example) > _LONG_ROW
+        return layout.cols if is_long and any(load.stride(layout.cols) == 0 for load in loads) else None
 
     def _find_pairs(self) -> list[online.Pair]:
         count = product(axis.size for axis in self._serial)
@@ -35,13 +74,13 @@ class ReducingStage:
 
     def write(self) -> None:
         loops = self._loops
-        in_tile = all(axis in (loops.layout.rows, loops.layout.cols) for axis in loops.serial)
-        may_be_resident = (self._passes > 1 or bool(self._pairs)) and in_tile
-        self._fit_tiles(may_be_resident)
+        self._fit_tiles()
+        if self._walked:
+            loops.cut_into_bands(self._walked, 1)
         with self._script.block(STAGE):
             if not loops.serial:
                 self._in_one_piece()
-            elif not may_be_resident:
+            elif not self._may_be_resident:
                 self._in_passes()
             else:
                 is_whole = " and ".join(f"{loops.tiles[axis]} == {loops.sizes[axis]}" for axis in loops.serial)
@@ -54,13 +93,17 @@ class ReducingStage:
                     )
                     self._in_passes()
 
-    def _fit_tiles(self, may_be_resident: bool) -> None:
-        loops = self._loops
+    def _fit_tiles(self) -> None:
+        loops, may_be_resident = self._loops, self._may_be_resident
         rows, cols = loops.layout.rows, loops.layout.cols
         room = "4 * TILE" if may_be_resident else "TILE"
         if not cols:
             if rows:
                 loops.fit(rows, "WIDTH", 8)
+        elif rows and (self._values.transposes or loops.layout.is_crossed):
+            is_square = loops.layout.is_crossed and not may_be_resident
+            width = loops.fit(cols, f"max(WIDTH // {8 if is_square else 4}, {SQUARE})", SQUARE)
+            loops.fit(rows, f"min(ROWS, max(TILE // {width}, {SQUARE}))", SQUARE)
         elif rows and may_be_resident and cols in loops.kept:
             height = loops.fit(rows, f"{room} // min({loops.sizes[cols]}, {COLUMN_MULTIPLE})")
             loops.fit(cols, f"max(TILE // {height}, {COLUMN_MULTIPLE})", COLUMN_MULTIPLE)
@@ -68,7 +111,8 @@ class ReducingStage:
             # Tall tiles reload a row vector less often, and reduce more rows at once.
             has_row_vector = any(load.stride(cols) != 0 == load.stride(rows) for load in loads_of(self._terms))
             is_tall = rows and not may_be_resident and (has_row_vector or (cols in loops.kept and rows in loops.serial))
-            width = loops.fit(cols, "WIDTH" if is_tall else room, COLUMN_MULTIPLE)
+            is_reduced = cols in loops.serial and not is_tall and not self._scans
+            width = loops.fit(cols, "WIDTH" if is_tall else room, _REDUCED_MULTIPLE if is_reduced else COLUMN_MULTIPLE)
             if rows:
                 loops.fit(rows, f"{room} // {width}" if rows in loops.serial else f"min(ROWS, TILE // {width})")
 
@@ -79,7 +123,10 @@ class ReducingStage:
         roots = [store.term for store in self._stores]
         if loops.kept:
             values.hoist(roots, lambda term: term.varies <= self._serial)
-        with loops.tasks():
+        with loops.tasks(), ExitStack() as inner:
+            if walked := self._walked:
+                values.hoist(roots, lambda term: walked not in term.varies)
+                inner.enter_context(loops.tiles_of_band(walked))
             values.copy_in(roots)
             for store in self._stores:
                 values.store(store)
@@ -91,12 +138,12 @@ class ReducingStage:
             for number in range(self._passes):
                 reductions = [term for term in self._terms if term.op == "reduce" and self._waits[term] == number + 1]
                 full = [store for store in self._stores if self._is_full(store) and self._waits[store.term] == number]
-                self._one_pass(reductions, full)
+                self._one_pass(reductions, full, number)
             for store in self._stores:
                 if not self._is_full(store):
                     values.store(store)
 
-    def _one_pass(self, reductions: list[Term], stores: list[Store]) -> None:
+    def _one_pass(self, reductions: list[Term], stores: list[Store], number: int) -> None:
         loops, values = self._loops, self._values
         pairs = [pair for pair in self._pairs if pair.first in reductions]
         seconds = [pair.second for pair in pairs]
@@ -105,8 +152,12 @@ class ReducingStage:
         results = {term: values.accumulator(term.detail, term.varies) for term in reductions}
         states = [online.start_pair(pair, values) for pair in pairs]
         scans = [term for term in values.pending(roots) if term.op == "scan"]
-        values.carries = {scan: values.accumulator(scan.detail, scan.varies, "carry") for scan in scans}
-        with loops.steps():
+        values.carries = {scan: values.start_carry(scan) for scan in scans}
+        turns_back = None
+        if number % 2 and not self._scans and not loops.nest.split:
+            length = times(*(loops.sizes[axis] for axis in loops.serial))
+            turns_back = self._script.let_on_host("is_long", f"{length} > REREAD")
+        with self._steps(roots, turns_back):
             values.copy_in(roots)
             lengths = [values.extents[axis].length for axis in loops.serial if axis in values.extents]
             for pair, state in zip(pairs, states, strict=True):
@@ -118,3 +169,21 @@ class ReducingStage:
             for store in stores:
                 values.store(store)
         values.names.update(results)
+
+    @contextmanager
+    def _steps(self, roots: list[Term], turns_back: str | None) -> Iterator[None]:
+        """The last serial axis gets an inner loop if something, such as a channel's weight, is the same along it."""
+        loops, values = self._loops, self._values
+        *outer, last = loops.serial
+
+        def is_invariant(term: Term) -> bool:
+            return last not in term.varies
+
+        if loops.nest.split or not (outer and any(map(is_invariant, values.pending(roots)))):
+            with loops.steps(loops.serial, turns_back):
+                yield
+            return
+        with loops.steps(outer, turns_back):
+            values.hoist(roots, is_invariant)
+            with loops.steps([last], turns_back):
+                yield

@@ -8,6 +8,9 @@ from ascendify_kernel_tools._operators.graph.sizes import ZERO, Size, product, t
 from ascendify_kernel_tools._operators.schedule.fusion import Job, Nest
 from ascendify_kernel_tools._operators.schedule.layout import can_be_columns, loads_of, terms_of
 
+# The longest row that is cheaper to read again from the cache, with one vector of weights and with more.
+_LONGEST_CACHED = (32768, 8192)
+
 
 @dataclass
 class Plan:
@@ -18,7 +21,11 @@ class Plan:
 
 
 def plan_stages(
-    graph: Graph, rewritten: Mapping[Node, Node], example: Mapping[Size, int], new_name: Callable[[str], str]
+    graph: Graph,
+    rewritten: Mapping[Node, Node],
+    example: Mapping[Size, int],
+    new_name: Callable[[str], str],
+    apart: bool | None,
 ) -> Plan:
     # An output is contiguous, so a last reshape changes nothing in it.
     results = {name: _unreshaped(rewritten[port.node]) for name, port in graph.outputs.items()}
@@ -30,7 +37,9 @@ def plan_stages(
         roots = [node for node in reversed(order) if node in results.values()]
         for node in roots:
             for job in _jobs(node, "", stored):
-                _fuse([job], stored, example)
+                nest = _fuse([job], stored, example)
+                if nest and _is_better_apart(nest, example, apart):
+                    stored.update(nest.reduced)
             roots += [other for other in order if other in stored and other not in roots]
         if len(stored) == before:
             break
@@ -49,6 +58,17 @@ def plan_stages(
         else:
             jobs += [job for name in outputs for job in _jobs(node, name, stored)]
     return Plan(_grouped(jobs, stored, homes, example), homes, workspaces)
+
+
+def _is_better_apart(nest: Nest, example: Mapping[Size, int], wanted: bool | None) -> bool:
+    """A nest that reduces a row and then writes it loads the weights again for each row, unless they fit the buffer."""
+    serial = set(nest.serial)
+    weights = sum(set(load.axes) == serial for load in loads_of(terms_of(nest)))
+    writes_rows = any(serial < set(store.place.axes) for store in nest.stores)
+    if not (nest.reduced and weights and writes_rows) or nest.reverse is not None:
+        return False
+    length = value_at(product(axis.size for axis in serial), example)
+    return length > _LONGEST_CACHED[weights > 1] if wanted is None else wanted
 
 
 def _unreshaped(node: Node) -> Node:

@@ -9,6 +9,7 @@ from ascendify_kernel_tools._operators.graph.nodes import Node, in_order
 from ascendify_kernel_tools._operators.graph.sizes import spell
 from ascendify_kernel_tools._operators.schedule.fusion import Store, Term
 from ascendify_kernel_tools._operators.schedule.indexing import Affine, Axis
+from ascendify_kernel_tools._operators.schedule.layout import can_be_columns
 from ascendify_kernel_tools._operators.schedule.script import Script, grouped, literal, plus, times
 from ascendify_rules._kernel.dsl_functions import ARITHMETIC, COMPARISONS
 
@@ -52,6 +53,8 @@ class Values:
         # What each scan has reached in the tiles before this one.
         self.carries: dict[Term, str] = {}
         self.reverse = False
+        # Whether scans along the columns run down the transposed tile.
+        self.transposes = False
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -95,6 +98,8 @@ class Values:
     def text(self, term: Term, around: int = 0) -> str:
         if term in self.names or term in self._on_host:
             return self.names.get(term) or self._on_host[term]
+        if term.op == "scan":
+            return self.names.setdefault(term, self._scanned(term))
         text, own = self._spell(term)
         if term.is_uniform:
             if term.args or term.op == "size":
@@ -104,8 +109,6 @@ class Values:
             text = self.names[term] = self.script.let(f"{self._homes[term.detail[0]]}_tile", text)
         elif term.op == "reduce":
             text = self.names[term] = self.script.let(_RESULT_NAMES[term.detail], text)
-        elif term.op == "scan":
-            text = self.names[term] = self._carried(term, text)
         elif term.op not in COMPARISONS and (self._uses[term] > 1 or len(text) > _LONGEST_EXPRESSION):
             # A comparison stays where it is used, since `tl.where` then takes it as a mask.
             text, own = self.script.let("t", text, numbered=True), _TIGHT
@@ -130,20 +133,34 @@ class Values:
                 return self._iota(term.detail), _PRECEDENCE["add"]
             case "reduce":
                 return self.reduced(term.detail, self.covering(term.args[0], self._serial)), _TIGHT
-            case "scan":
-                if term in self.carries and not term.args[0].is_uniform:
-                    self.named(term.args[0])
-                arguments = [self.covering(term.args[0], self._serial), f"axis={self._serial_sides()[0]}"]
-                return f"tl.{_SCANS[term.detail]}({', '.join(arguments + ['reverse=True'] * self.reverse)})", _TIGHT
         return f"tl.{term.op}({', '.join(map(self.text, term.args))})", _TIGHT
 
-    def _carried(self, scan: Term, text: str) -> str:
-        if not (carry := self.carries.get(scan)):
-            return self.script.let("running", text)
-        name = self.script.let("running", combined(scan.detail, text, carry))
-        whole = self.reduced(scan.detail, self.covering(scan.args[0], self._serial))
-        self.script.add(f"{carry} = {combined(scan.detail, carry, whole)}")
-        return name
+    def start_carry(self, scan: Term) -> str:
+        if not self.transposes:
+            return self.accumulator(scan.detail, scan.varies, "carry")
+        (rows,) = (extent.length for extent in self.extents.values() if extent.side == "rows")
+        return self.script.let("carry", f"tl.broadcast({neutral(scan.detail)}, cols={rows})")
+
+    def _scanned(self, scan: Term) -> str:
+        kind, (operand,), carry = scan.detail, scan.args, self.carries.get(scan)
+        along = next((extent for axis, extent in self.extents.items() if axis in self._serial), None)
+        if not along:
+            assert carry
+            self.script.add(f"{carry} = {combined(kind, carry, self.text(operand, _TIGHT))}")
+            return carry
+        # The next tile starts from this one's last row. A last column cannot be taken, so that is reduced.
+        ends_in_row = self.transposes or (along.side == "rows" and len(self.shape(scan.varies)) == 2)
+        if carry and not (ends_in_row or operand.is_uniform):
+            self.named(operand)
+        tile = self.covering(operand, self._serial)
+        source, axis = (f"tl.transpose({tile})", 0) if self.transposes else (tile, int(along.side == "cols"))
+        text = f"tl.{_SCANS[kind]}({source}, axis={axis}{', reverse=True' * self.reverse})"
+        name = self.script.let("running", combined(kind, text, carry) if carry else text)
+        if carry and ends_in_row:
+            self.script.add(f"{carry} = tl.row({name}, {'0' if self.reverse else f'{along.length} - 1'})")
+        elif carry:
+            self.script.add(f"{carry} = {combined(kind, carry, self.reduced(kind, tile))}")
+        return self.script.let("running", f"tl.transpose({name})") if self.transposes else name
 
     def _serial_sides(self) -> list[int]:
         return sorted((int(e.side == "cols") for axis, e in self.extents.items() if axis in self._serial), reverse=True)
@@ -170,10 +187,11 @@ class Values:
         return self.text(term) if is_complete else self.filled(self.text(term), wanted)
 
     def store(self, store: Store) -> None:
-        tile = self.covering(store.term, store.place.axes)
-        self.script.add(
-            f"tl.store({', '.join([store.tensor, self._start(store.place), tile, *self._stride(store.place)])})"
-        )
+        place, tile = store.place, self.covering(store.term, store.place.axes)
+        cols, stride = self._along(place, "cols"), self._stride(place)
+        if cols and place.stride(cols) != 1:
+            tile, stride = f"tl.transpose({tile})", [f"stride={spell(place.stride(cols))}"]
+        self.script.add(f"tl.store({', '.join([store.tensor, self._start(place), tile, *stride])})")
 
     def _start(self, place: Affine) -> str:
         steps = (times(start, spell(place.stride(axis), True)) for axis, start in self.starts.items())
@@ -191,6 +209,11 @@ class Values:
         tensor, cols = self._homes[node], self._along(place, "cols")
         if not cols or place.stride(cols) == 1:
             return f"tl.load({', '.join([tensor, self._start(place), *self.shape(place.axes), *self._stride(place)])})"
+        if not can_be_columns(cols, [place]):
+            rows = self._along(place, "rows")
+            shape = [f"rows={self.extents[cols].length}", *([f"cols={self.extents[rows].length}"] if rows else [])]
+            arguments = [tensor, self._start(place), *shape, f"stride={spell(place.stride(cols))}"]
+            return f"tl.transpose(tl.load({', '.join(arguments)}))"
         step, (_, length, capacity) = int(place.stride(cols)), self.extents[cols]
         widest = self.script.let_on_host("span", f"({capacity} - 1) * {abs(step)} + 1")
         span = self.script.let("span", f"min({widest}, ({length} - 1) * {abs(step)} + 1)")

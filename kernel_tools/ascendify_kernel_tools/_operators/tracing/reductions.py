@@ -198,6 +198,9 @@ def _windows(rank: int, size: Any, stride: Any, padding: Any, dilation: Any = 1)
 def _pool(call: Call, kind: str, x: Node, windows: list[Window]) -> Node:
     """A pooling over one axis reaches here as one over two, with a window that does nothing."""
     while len(windows) > 1 and x.shape[-len(windows)] == 1 == call.shape[-len(windows)]:
+        if windows[0].padding % windows[0].dilation:
+            # The window steps over the one element.
+            break
         windows = windows[1:]
     return call.builder.pool(kind, x, windows, call.shape)
 
