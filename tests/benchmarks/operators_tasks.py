@@ -7,6 +7,7 @@ reduced sizes, and costed at the tasks' own sizes. With --keep, a second run fin
 """
 
 import argparse
+import math
 import os
 import statistics
 import sys
@@ -46,22 +47,26 @@ def timed(operators, evolves):
     from ascendify_kernel_tools._evolution.search import Settings, evolve
 
     workloads = [workload_of(operator) for operator in operators]
-    tasks = list(zip(operators, workloads, eager_costs(workloads), strict=True))
-    for label in ("generated", "evolved")[: 1 + evolves]:
-        print(f"\n| Task | Eager, ms | Kernel as {label}, ms | Speed-up | Of limit |\n|---|---|---|---|---|")
-        speedups = {}
-        for operator, workload, eager in tasks:
-            if label == "evolved":
+    labels = ("As generated", "Evolved")[: 1 + evolves]
+    speedups = {label: [] for label in labels}
+    print("\n| Task | Eager, ms | Kernel, ms | Speed-up | Of the limit |" + " Evolved | Of the limit |" * evolves)
+    print("|---" * (5 + 2 * evolves) + "|")
+    for operator, workload, eager in zip(operators, workloads, eager_costs(workloads), strict=True):
+        cells = [operator.name, f"{eager.ms:.4f}"]
+        for label in labels:
+            if label == "Evolved":
                 evolve(operator, Settings(max_elements=1 << 16))
             cost = kernel_cost(workload.project, workload.shapes, workload.attributes)
-            speedups[operator.name] = speedup = eager.ms / cost.ms
-            figures = f"{eager.ms:.4f} | {cost.ms:.4f} | {speedup:.4f} | {cost.share_of_limit:.0%}"
-            print(f"| {operator.name} | {figures} |", flush=True)
-        at_least, nearly = (sum(value >= bound for value in speedups.values()) for bound in (1, 0.99))
-        counts = f"{at_least} of {len(tasks)} at least as fast as eager, {nearly} within 1% of it or faster"
-        print(f"{label}: {counts}; geometric mean {statistics.geometric_mean(speedups.values()):.2f}x (modelled)")
-        # The slowest have most to gain, so they are evolved first.
-        tasks.sort(key=lambda task: speedups[task[0].name])
+            speedups[label].append(speedup := eager.ms / cost.ms)
+            cells += [f"{cost.ms:.4f}"] * (label != "Evolved")
+            # Rounded down, so that 1.000 is never a loss.
+            cells += [f"{math.floor(speedup * 1000) / 1000:.3f}", f"{cost.share_of_limit:.0%}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    for label, values in speedups.items():
+        ahead, level, near = (sum(value >= bound for value in values) for bound in (1.01, 1, 0.99))
+        counts = f"{level} of {len(values)} at least as fast as eager, {ahead} of them by 1% or more"
+        mean = statistics.geometric_mean(values)
+        print(f"{label}: {counts}; {near - level} lose by less than 1%; geometric mean {mean:.2f}x (modelled)")
 
 
 def main():

@@ -70,6 +70,40 @@ def test_an_interrupted_search_resumes_and_ends_as_it_would_have(slow_operator, 
     assert resumed.ranked == whole.ranked
 
 
+@pytest.mark.parametrize(("gain", "is_replaced"), [(1.001, False), (1.2, True)])
+def test_beside_an_npu_the_device_decides(gain, is_replaced, slow_operator, monkeypatch):
+    from ascendify_kernel_tools._building.run import run_cases
+    from ascendify_kernel_tools._costs.measure import Measurement, summarise
+    from ascendify_kernel_tools._evolution import fitness
+
+    # The model would rank these the other way round. The fastest gives wrong values on this device alone.
+    times = {128: 1.0, 64: 1 / gain, 32: 0.1, 8192: 5.0}
+
+    def tile_of(project):
+        tiling = (project.source_dir / "op_host" / "swish.cpp").read_text()
+        return next(tile for tile in (64, 32, 8192, 128) if f"Fit(width, {tile}," in tiling)
+
+    def run_on_device(project, cases):
+        shift = tile_of(project) == 32
+        return [each._replace(outputs=[y + shift for y in each.outputs]) for each in run_cases(project, cases)]
+
+    def measure(workload, device):
+        return Measurement("Ascend910B3", summarise([9, 9]), summarise([times[tile_of(workload.project)]] * 2))
+
+    def propose(parents, count):
+        return [parents[0].dsl_text.replace("TILE = 128", f"TILE = {tile}") for tile in (64, 32, 8192)]
+
+    for name in ("find_cann", "npu_is_present", "build_for_device", "default_device"):
+        monkeypatch.setattr(fitness.device, name, lambda *project: True)
+    monkeypatch.setattr(fitness.device, "run_on_device", run_on_device)
+    monkeypatch.setattr(fitness, "measure", measure)
+    monkeypatch.setattr("ascendify_kernel_tools._evolution.variants.Breeder.child", lambda *arguments: None)
+    evolution = evolved(slow_operator.directory, propose, rounds=1, variants=5)
+    assert (evolution.timing, evolution.backend) == ("measured", "npu")
+    assert [each.ms for each in evolution.ranked] == [1 / gain, 1.0, 5.0, float("inf")]
+    assert ("TILE = 64" in slow_operator.dsl_path.read_text()) == is_replaced
+
+
 def test_edited_cpp_is_not_evolved_away(tmp_path):
     operator = generated("relu", tmp_path)
     replace_in(operator.kernel_path, "TPipe pipe;", "TPipe pipe;  // mine")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 # The knobs that stand in the DSL file as constants, with the comment that each gets there.
 CONSTANTS = {
-    "tile": "most elements in a tile; rows that can be reduced in one piece may be four times as long",
+    "tile": "most elements in a tile; one that can hold whole rows to reduce may have four times as many",
     "width": "most columns in a tile, where more rows are worth more than longer ones",
     "rows": "most rows in a tile",
     "reread": "longer rows are read again from their end, which the cache still holds",
@@ -17,7 +17,8 @@ CONSTANTS = {
 
 @dataclass(frozen=True)
 class Knobs:
-    tile: int = 8192
+    # None gives 8192, or twice that if the largest input has 16 bits.
+    tile: int | None = None
     width: int = 1024
     rows: int = 1024
     reread: int = 81920

@@ -16,9 +16,11 @@ from ascendify_kernel_tools._operators.schedule.script import Script
 from ascendify_kernel_tools._operators.schedule.sliding import SlidingStage, sliding_layout
 from ascendify_kernel_tools._operators.schedule.stages import plan_stages
 from ascendify_kernel_tools._operators.templating import fill, indented
+from ascendify_rules._kernel.dsl_tree import ITEM_BYTES
 
 # Each core takes time to start, so small tensors get few.
 _LEAST_ELEMENTS_A_CORE = 2048
+_TILE_BYTES = 32768
 
 
 def write_dsl(graph: Graph, name: str, knobs: Knobs) -> str:
@@ -48,6 +50,8 @@ def write_dsl(graph: Graph, name: str, knobs: Knobs) -> str:
 
     if knobs.reuse is None:
         knobs = replace(knobs, reuse=1 + needs_room)
+    if knobs.tile is None:
+        knobs = replace(knobs, tile=_tile_elements(graph))
     body = "\n".join(script.lines)
     parameters = [
         *(f"{tensor}: tl.Input[tl.{port.dtype}]," for tensor, port in graph.inputs.items()),
@@ -60,6 +64,12 @@ def write_dsl(graph: Graph, name: str, knobs: Knobs) -> str:
         if knob == "cores" or re.search(rf"\b{knob.upper()}\b", body)
     ]
     return fill("dsl.py", name=name, constants="\n".join(constants), parameters=indented(parameters), body=body)
+
+
+def _tile_elements(graph: Graph) -> int:
+    ports = graph.inputs.values() or graph.outputs.values()
+    largest = max(ports, key=lambda port: value_at(product(port.node.shape), graph.sizes))
+    return _TILE_BYTES // (2 if ITEM_BYTES[largest.dtype] == 2 else 4)
 
 
 def _write_shapes(graph: Graph, script: Script) -> None:

@@ -114,7 +114,7 @@ class ReducingStage:
             is_reduced = cols in loops.serial and not is_tall and not self._scans
             width = loops.fit(cols, "WIDTH" if is_tall else room, _REDUCED_MULTIPLE if is_reduced else COLUMN_MULTIPLE)
             if rows:
-                loops.fit(rows, f"{room} // {width}" if rows in loops.serial else f"min(ROWS, TILE // {width})")
+                loops.fit(rows, f"{room} // {width}" if rows in loops.serial else f"min(ROWS, {room} // {width})")
 
     def _in_one_piece(self) -> None:
         loops, values = self._loops, self._values
