@@ -43,7 +43,7 @@ def assignments(*names: str) -> Callable[[File], Iterable[Reference]]:
 def strings(pattern: str | re.Pattern[str]) -> Callable[[File], Iterable[ast.Constant]]:
     compiled = re.compile(pattern)
     return lambda file: (
-        node for text, nodes in file.index.strings.items() if compiled.fullmatch(text) for node in nodes
+        node for text in filter(compiled.fullmatch, file.index.strings) for node in file.index.strings[text]
     )
 
 

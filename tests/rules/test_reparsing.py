@@ -57,8 +57,11 @@ def test_reparsing_gives_what_parsing_gives(seed):
             text = edited if len(edited) < 600 else START
 
 
-def test_children_are_nodes_even_in_lists_that_hold_other_things():
-    tree = parse("def f(*, a, b=1):\n    global c\n    match {**a, 1: 2}:\n        case C(x=None) | {1: _, **r}: ...\n")
+def test_children_are_those_that_ast_gives():
+    tree = parse(
+        "def f(*, a, b=1):\n    global c\n    match {**a, 1: 2}:\n        case C(x=None) | {1: _, **r}: ...\n"
+        "d = e = f.g(1, *h, i=2)[3, 4] + 5\n"
+    )
     skipped = ast.expr_context | ast.operator
     for node in ast.walk(tree):
         assert children_of(node) == [child for child in ast.iter_child_nodes(node) if not isinstance(child, skipped)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntFlag, auto
 from functools import cached_property, lru_cache, reduce
 from operator import or_
@@ -157,12 +157,12 @@ class Contents:
         found += map(about_vendor, texts)
         return set(filter(None, found))
 
-    def _open_children(self, node: ast.AST) -> Iterator[ast.AST]:
+    def _open_children(self, node: ast.AST) -> Iterable[ast.AST]:
         """Those that an NPU can reach."""
-        closes_off, branches = self._file.guards.closes_off, type(node) in BRANCHING
-        for child in children_of(node):
-            if not (branches and isinstance(child, ast.stmt | ast.expr) and closes_off(child, node)):
-                yield child
+        if type(node) not in BRANCHING:
+            return children_of(node)
+        closes_off = self._file.guards.closes_off
+        return (child for child in children_of(node) if not closes_off(child, node))
 
     def _of_name(self, name: ast.Name) -> Holds:
         file = self._file

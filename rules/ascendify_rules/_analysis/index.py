@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -24,10 +24,21 @@ class _ChildFields(dict[type[ast.AST], tuple[str, ...]]):
 
 
 _CHILD_FIELDS = _ChildFields()
+# Most nodes with children are of these kinds, which are quicker to take apart when spelled out.
+_COMMON_CHILDREN: dict[type[ast.AST], Callable[[Any], list[ast.AST]]] = {
+    ast.Assign: lambda node: [*node.targets, node.value],
+    ast.Attribute: lambda node: [node.value],
+    ast.BinOp: lambda node: [node.left, node.right],
+    ast.Call: lambda node: [node.func, *node.args, *node.keywords],
+    ast.Subscript: lambda node: [node.value, node.slice],
+    ast.Tuple: lambda node: [*node.elts],
+}
 
 
 def children_of(node: ast.AST) -> list[ast.AST]:
     """Like `ast.iter_child_nodes`, but quicker, and without operators and contexts."""
+    if of_kind := _COMMON_CHILDREN.get(type(node)):
+        return of_kind(node)
     children: list[ast.AST] = []
     for name in _CHILD_FIELDS[type(node)]:
         value = getattr(node, name)

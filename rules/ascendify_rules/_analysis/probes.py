@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from ascendify_rules._analysis.device_text import (
     CUDA_DEVICE,
+    NPU_DEVICE,
     is_cuda_name,
     is_cuda_text,
-    is_npu_text,
     lists_npu,
     names_a_backend,
     names_the_npu,
@@ -86,8 +86,8 @@ class Probes:
         tests: dict[ast.AST, bool] = {}
         if not self._file.mentions("npu", "hccl"):
             return {}
-        for text, constants in index.strings.items():
-            for constant in constants if is_npu_text(constants[0]) else ():
+        for text in filter(NPU_DEVICE.fullmatch, index.strings):
+            for constant in index.strings[text]:
                 parent = index.parent(constant)
                 if isinstance(parent, ast.Call) and last_name(parent) == "hasattr" and text == "npu":
                     tests[parent] = True

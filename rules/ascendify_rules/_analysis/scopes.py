@@ -149,6 +149,8 @@ class Scopes:
             if always_runs and id(self._index.block_of(statement)[0]) in blocks:
                 settled_at = binding.since
                 break
+        if not (later := candidates[split : split + _MAX_REACHING]):
+            return found
         # A later binding comes round again in a loop, unless an earlier one in that loop always replaces it.
         loop_end = max(
             (
@@ -158,14 +160,13 @@ class Scopes:
             ),
             default=0,
         )
-        later = candidates[split : split + _MAX_REACHING]
         return found + [binding for binding in later if binding.remote or binding.since[0] <= loop_end]
 
     def _in_other_branch(self, statement: ast.stmt, ancestors: list[ast.stmt], blocks: set[int]) -> bool:
         for child, parent in self._index.lineage(statement):
             if parent in ancestors:
-                in_loop = any(isinstance(ancestor, ast.For | ast.While) for ancestor in ancestors)
-                return isinstance(parent, ast.If) and not in_loop and id(self._index.block_of(child)[0]) not in blocks
+                is_apart = isinstance(parent, ast.If) and id(self._index.block_of(child)[0]) not in blocks
+                return is_apart and not any(isinstance(ancestor, ast.For | ast.While) for ancestor in ancestors)
         return False
 
     def _collect(self, name: str) -> Iterator[Binding]:

@@ -226,7 +226,8 @@ def _bound_in(outer: ast.AST) -> list[str]:
 def _holds_return(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Return):
         return True
-    if isinstance(statement, Function | ast.ClassDef):
+    has_blocks = hasattr(statement, "body") or isinstance(statement, ast.Match)
+    if not has_blocks or isinstance(statement, Function | ast.ClassDef):
         return False
     parts = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     blocks = (getattr(part, field, ()) for part in parts for field in ("body", "orelse", "finalbody"))

@@ -36,6 +36,8 @@ class Pattern:
     layer: str = ""
     # Text that the function with the last operation has.
     ending: str = ""
+    # An operation that the same function does itself, and not through a helper.
+    own_step: str = ""
 
 
 def search(file: File, pattern: Pattern) -> Iterator[tuple[Site, Fusion]]:
@@ -45,9 +47,11 @@ def search(file: File, pattern: Pattern) -> Iterator[tuple[Site, Fusion]]:
         return
     for scope in scopes:
         frame = file.once(_frames)[0].of(scope)
+        if pattern.own_step and all(term.op != pattern.own_step for term in frame.terms):
+            continue
         used: set[Term] = set()
         roots = (term for term in frame.terms if term.op in pattern.ends_in and term.node)
-        for root in sorted(roots, key=lambda term: _outermost_first(term, file)):
+        for root in sorted(roots, key=_outermost_first):
             if root in used:
                 continue
             site = Site(frame, root)
@@ -70,9 +74,10 @@ def _takes_them_itself(file: File) -> list[bool]:
     return [differentiates_twice(file.source.text)]
 
 
-def _outermost_first(term: Term, file: File) -> tuple[int, int]:
-    assert term.node is not None
-    return -file.source.end(term.node), file.source.start(term.node)
+def _outermost_first(term: Term) -> tuple[int, ...]:
+    node = term.node
+    assert node is not None
+    return -(node.end_lineno or 0), -(node.end_col_offset or 0), node.lineno, node.col_offset
 
 
 def _anchors(file: File, pattern: Pattern) -> Iterator[int]:
@@ -139,8 +144,8 @@ def _scopes(file: File, pattern: Pattern) -> list[Scope]:
 
 
 def _may_be_a_helper(function: Function) -> bool:
-    is_straight = not any(isinstance(each, ast.For | ast.While | ast.With | ast.Try) for each in function.body)
-    return len(function.body) <= 12 and is_straight and not function.name.startswith("__")
+    is_small = len(function.body) <= 12 and not function.name.startswith("__")
+    return is_small and not any(isinstance(each, ast.For | ast.While | ast.With | ast.Try) for each in function.body)
 
 
 def _uses(file: File, function: Function) -> list[ast.expr]:

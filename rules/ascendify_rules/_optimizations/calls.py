@@ -12,10 +12,15 @@ Found = TypeVar("Found")
 Loop = ast.For | ast.While
 
 
-def if_text_has(pattern: str, find: Callable[[File], Iterable[Found]]) -> Callable[[File], Iterable[Found]]:
-    """Spares the index for files where a rule's words are common and its pattern is not."""
-    compiled = re.compile(pattern)
-    return lambda file: find(file) if compiled.search(file.source.text) else ()
+def if_text_has(
+    patterns: str | tuple[str, ...], find: Callable[[File], Iterable[Found]]
+) -> Callable[[File], Iterable[Found]]:
+    """Spares the index for files where a rule's words are common and its pattern is not.
+
+    Alternatives that each start with a literal are found much faster one by one than joined by `|`.
+    """
+    compiled = [*map(re.compile, [patterns] if isinstance(patterns, str) else patterns)]
+    return lambda file: find(file) if any(each.search(file.source.text) for each in compiled) else ()
 
 
 def method_calls(file: File, *names: str) -> list[ast.Call]:

@@ -37,7 +37,7 @@ class EarlyRead(PlainMatch):
     "OPT301",
     "blocking-batch-copy",
     Severity.INFO,
-    on=if_text_has(r"DataLoader(?:\(| as )| in [\w.(]*loader\b", lambda file: file.index.all(ast.For)),
+    on=if_text_has((r"DataLoader(?:\(| as )", r" in [\w.(]*loader\b"), lambda file: file.index.all(ast.For)),
     words=("loader",),
     example="""
         import torch

@@ -4,7 +4,8 @@ import ast
 import re
 from bisect import bisect_right
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import ne
 
 BOM = "\ufeff"
 # Python and the protocol agree on these. str.splitlines would also split at form feeds and U+2028.
@@ -88,8 +89,9 @@ def with_line_feeds(text: str) -> str:
 def unchanged_ends(old: list[str], new: list[str]) -> tuple[int, int]:
     """How many lines two texts share at the start, and how many of the others at the end."""
     shorter = min(len(old), len(new))
-    head = next((at for at in range(shorter) if old[at] != new[at]), shorter)
-    return head, next((at for at in range(shorter - head) if old[-1 - at] != new[-1 - at]), shorter - head)
+    head = next(compress(count(), map(ne, old, new)), shorter)
+    tail = next(compress(count(), map(ne, reversed(old), reversed(new))), shorter)
+    return head, min(tail, shorter - head)
 
 
 def _width(text: str, encoding: str) -> int:
@@ -103,4 +105,4 @@ def _width(text: str, encoding: str) -> int:
 def _characters(text: str, units: int, encoding: str) -> int:
     if encoding == "utf-32" or text.isascii():
         return min(units, len(text))
-    return bisect_right(range(1, len(text) + 1), units, key=lambda count: _width(text[:count], encoding))
+    return bisect_right(range(1, len(text) + 1), units, key=lambda length: _width(text[:length], encoding))

@@ -175,6 +175,8 @@ class Session:
         if path and is_excluded(path, settings, base or path.parent):
             document.skip()
             return
+        # Freeing the old analysis takes a while. The callback holds it until the new findings have gone out.
+        asyncio.get_running_loop().call_soon(lambda _: None, document.analysis)
         try:
             document.refresh(settings, Project(path, self.knowledge, base), self.encoding)
         except Exception as error:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ascendify_rules._analysis.index import Function
+from ascendify_rules._analysis.index import Function, nodes_under
 from ascendify_rules._analysis.syntax import last_name
 from ascendify_rules._expressions.fallbacks import is_behind_fused
 from ascendify_rules._expressions.inlining import layers_in
@@ -210,7 +210,7 @@ def _is_likely(before: str, after: str) -> object:
 
 
 _ALONE = Pattern(_ANCHORS, ("mul", "div", "rms_norm", CALL), _alone, _FUSED, _is_likely, "torch.nn.RMSNorm")
-_AFTER_A_SUM = Pattern(_ANCHORS, ("mul", "div", CALL), _after_a_sum, _FUSED, _is_likely)
+_AFTER_A_SUM = Pattern(_ANCHORS, ("mul", "div", CALL), _after_a_sum, _FUSED, _is_likely, own_step="add")
 
 
 def _alone_sites(file: File) -> Iterator[tuple[Site, Fusion]]:
@@ -295,6 +295,6 @@ def add_rms_norm(site: Fusion, file: File) -> Iterator[Finding]:
 
 
 def _assumption(site: Fusion) -> str:
-    calls = (node for node in ast.walk(site.root) if isinstance(node, ast.Call))
+    calls = (node for node in nodes_under(site.root) if isinstance(node, ast.Call))
     skips_a_call = any(isinstance(call.func, ast.Attribute) and last_name(call.func.value) == "self" for call in calls)
     return f"{ROUNDING}, and no hook, wrapper or subclass changes the norm" if skips_a_call else ROUNDING
