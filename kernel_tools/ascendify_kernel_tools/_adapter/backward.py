@@ -19,7 +19,7 @@ from ascendify_kernel_tools._operators.frontends.definition import (
     write_reference,
 )
 from ascendify_kernel_tools._operators.generate import create_operator
-from ascendify_kernel_tools._operators.project import Operator, open_operator
+from ascendify_kernel_tools._operators.project import Operator, open_operator, read_text
 from ascendify_kernel_tools._operators.signature import Tensor, evaluate
 from ascendify_kernel_tools._operators.verify import verify
 from ascendify_rules._errors import UserError
@@ -84,9 +84,7 @@ def _is_edited(directory: Path) -> bool:
 def _is_current(directory: Path, definition: Definition, forward: Operator) -> bool:
     try:
         earlier = open_operator(directory)
-        return (
-            earlier.chip == forward.chip and earlier.reference_path.read_text(encoding="utf-8") == definition.reference
-        )
+        return earlier.chip == forward.chip and read_text(earlier.reference_path) == definition.reference
     except (UserError, OSError):
         return False
 
@@ -138,7 +136,7 @@ def _forward_code(forward: Operator) -> str:
     """The forward reference and its module_fn, under names that leave the usual ones to the backward reference."""
     parts = []
     for path in (forward.reference_path, forward.functional_path):
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_text(path)
         module = ast.parse(text)
         left_out = [node for node in module.body if getattr(node, "module", None) == forward.reference_path.stem]
         left_out += module.body[: ast.get_docstring(module) is not None]

@@ -14,7 +14,7 @@ from ascendify_kernel_tools._adapter.shape_rule import ShapeRule
 from ascendify_kernel_tools._adapter.templating import as_tuple, body, fill
 from ascendify_kernel_tools._operators.frontends.definition import FLOAT_TYPES
 from ascendify_kernel_tools._operators.frontends.python_source import import_root
-from ascendify_kernel_tools._operators.project import Operator
+from ascendify_kernel_tools._operators.project import Operator, read_text
 from ascendify_kernel_tools._operators.signature import Signature, Tensor, evaluate
 from ascendify_kernel_tools._operators.verify import verify
 from ascendify_rules._adapter.outline import vocabulary
@@ -96,7 +96,7 @@ def _function(operator: Operator, name: str) -> _Function:
         Argument("float", name=each, default=default) for each, default in zip(numbers, defaults, strict=True)
     ]
     schema = Schema(name, "", tuple(arguments), (Argument("Tensor"),) * len(outputs))
-    rule = ShapeRule(parse_dsl(operator.dsl_path.read_text(encoding="utf-8-sig")), names[:total])
+    rule = ShapeRule(parse_dsl(read_text(operator.dsl_path)), names[:total])
     return _Function(operator, schema, tensors, numbers, outputs, rule)
 
 

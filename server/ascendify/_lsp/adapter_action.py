@@ -110,7 +110,7 @@ def _actions_on(function: ast.FunctionDef, path: Path, place: Place, found: _Fou
 def _described(operator: Operator) -> GeneratedOperator | None:
     try:
         reference, name = (
-            operator.reference_path.read_text(encoding="utf-8-sig"),
+            operator.reference_path.read_text(encoding="utf-8-sig", errors="replace"),
             operator_name(operator.kernel_project.entry),
         )
     except (OSError, ValueError, UserError):

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from ascendify_rules._errors import UserError
-from operator_support import generated, load_torch
+from operator_support import command, generated, load_torch
 
 pytestmark = pytest.mark.slow
 
@@ -90,3 +90,11 @@ def test_a_folder_that_other_tools_have_rewritten(tmp_path):
     assert repr(opened.signature.inputs) == repr(operator.signature.inputs)
     assert opened.edited_files() == []
     assert update_sources(opened) is None
+
+
+def test_an_operator_with_comments_in_a_legacy_encoding_is_adapted(tmp_path, capsys):
+    operator = generated("y = x * x", tmp_path, max_elements=256)
+    for path in (operator.dsl_path, operator.functional_path):
+        path.write_bytes(path.read_bytes() + "# \u6c60\u5316\n".encode("gbk"))
+    status, _, errors = command(capsys, "op", "adapt", operator.directory, "--output", tmp_path / "adapter")
+    assert status == 0, errors

@@ -17,6 +17,6 @@ def explained(error: BaseException, locate: Locate) -> UserError:
     cause = f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}"
     if "DataDependent" in cause or "DynamicOutputShape" in cause:
         cause = "a branch or a shape depends on a tensor's values, which a kernel cannot do; use torch.where"
-    elif "broadcast" in cause or "must match the size" in cause or "shape" in cause:
+    elif any(words in cause for words in ("broadcast", "must match the size", "shape", "Dimension out of range")):
         cause += " (give each input's shape with --shape)"
     return UserError(f"{places[-1]}: {cause}" if places else f"the reference failed with {cause}")
