@@ -3,7 +3,7 @@
 
 # The start of a vector instruction (14) and its wait for the one before (18).
 vector_start_cycles: 32
-# For 32-bit and for 16-bit elements, with no bank conflicts. Any other instruction takes one cycle a repeat.
+# For 32-bit and for 16-bit elements, with no bank conflicts. Any other instruction takes one cycle for 256 bytes.
 repeat_cycles:
   Exp: [2, 4]
   Ln: [2, 4]

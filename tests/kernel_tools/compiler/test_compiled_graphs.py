@@ -22,6 +22,10 @@ TASKS = {
         "return F.max_pool2d(x[0], 4, 1, 1), F.avg_pool3d(x, 3, 2, 1), F.max_pool1d(x[0, 0], 3, 2, 1, 2)",
         ["randn(2, 9, 7, 50, 45)"],
     ),
+    "windows that crowd the buffer": (
+        "return F.avg_pool2d(x * y + z.tanh(), (7, 60), (1, 16)), F.max_pool2d(x * y + z.tanh(), 16)",
+        ["randn(40, 18, 300)"] * 3,
+    ),
     "window that misses its axis": ("return F.max_pool2d(x, 2, (3, 2), (1, 0), (2, 3))", ["randn(20, 1, 7)"]),
     "scans of many rows": ("return x.cumsum(1), x.flip(1).cummax(1)[0].flip(1), x.cumsum(0)", ["randn(170, 600)"]),
     "transposed operands": (

@@ -24,7 +24,7 @@ class Knobs:
     reread: int = 81920
     buffers: int = 2
     queues: int = 4
-    # None gives 2 where room is short, and otherwise 1, with which copies and computing overlap more.
+    # None gives 2 where a row may have to fit the buffer, and otherwise 1, which overlaps copies and computing more.
     reuse: int | None = None
     cores: int = 0
     # Whether cores share a reduction's axis: None decides by the example's sizes.

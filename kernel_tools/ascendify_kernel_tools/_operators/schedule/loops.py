@@ -12,8 +12,6 @@ from ascendify_kernel_tools._operators.schedule.script import Script, grouped, t
 from ascendify_kernel_tools._operators.schedule.values import Extent, Values
 
 STAGE = "with tl.stage(buffers=BUFFERS, queues=QUEUES, reuse=REUSE)"
-# 512 bytes of float32: the copy engine is slower on shorter pieces.
-COLUMN_MULTIPLE = 128
 # A transposition works on squares of this side.
 SQUARE = 16
 # With this many tasks a core, one more or less matters little.

@@ -42,7 +42,7 @@ def write_dsl(graph: Graph, name: str, knobs: Knobs) -> str:
         if not nest.pool:
             stage = ReducingStage(Loops(script, nest, layout, plan.homes), knobs, rewriter.example)
             stage.write()
-            needs_room |= stage.needs_room
+            needs_room |= stage.may_be_resident
         elif knobs.transposed is not False and (sliding := sliding_layout(nest, layout, rewriter.example)):
             SlidingStage(Loops(script, nest, sliding, plan.homes)).write()
         else:

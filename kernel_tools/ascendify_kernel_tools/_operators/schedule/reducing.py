@@ -3,20 +3,15 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from ascendify_kernel_tools._operators.graph.sizes import Size, product, value_at
+from ascendify_kernel_tools._operators.graph.sizes import Size, product
 from ascendify_kernel_tools._operators.schedule import online
 from ascendify_kernel_tools._operators.schedule.fusion import Store, Term
-from ascendify_kernel_tools._operators.schedule.indexing import Axis
 from ascendify_kernel_tools._operators.schedule.knobs import Knobs
-from ascendify_kernel_tools._operators.schedule.layout import loads_of, terms_of
-from ascendify_kernel_tools._operators.schedule.loops import COLUMN_MULTIPLE, SQUARE, STAGE, Loops
-from ascendify_kernel_tools._operators.schedule.rewrites import TYPICAL_CORES
+from ascendify_kernel_tools._operators.schedule.layout import terms_of
+from ascendify_kernel_tools._operators.schedule.loops import STAGE, Loops
 from ascendify_kernel_tools._operators.schedule.script import times
+from ascendify_kernel_tools._operators.schedule.tile_shapes import axis_to_walk, fit_tiles, is_worth_transposing
 from ascendify_kernel_tools._operators.schedule.values import Extent, combined
-
-# Such a row shrinks eightfold twice, which takes the fewest instructions.
-_REDUCED_MULTIPLE = 512
-_LONG_ROW = 8192
 
 
 class ReducingStage:
@@ -35,34 +30,10 @@ class ReducingStage:
             self._waits[term] = self._waits[firsts[term]] if term in firsts else latest + (term.op == "reduce")
         self._passes = max(self._waits[store.term] + self._is_full(store) for store in self._stores)
         in_tile = all(axis in (loops.layout.rows, loops.layout.cols) for axis in loops.serial)
-        self._may_be_resident = (self._passes > 1 or bool(self._pairs)) and in_tile
-        self._walked = None if loops.serial else self._axis_to_walk(example)
+        self.may_be_resident = (self._passes > 1 or bool(self._pairs)) and in_tile
+        self._walked = None if loops.serial else axis_to_walk(loops, example)
         self._scans = [term for term in self._terms if term.op == "scan"]
-        self._values.transposes = self._is_worth_transposing(knobs.transposed, example)
-
-    @property
-    def needs_room(self) -> bool:
-        """For whole rows, or for enough rows where a transposed scan has other work beside its load."""
-        return self._may_be_resident or (self._values.transposes and len(self._terms) > 2)
-
-    def _is_worth_transposing(self, wanted: bool | None, example: Mapping[Size, int]) -> bool:
-        """Down the transposed tile, a scan is several times faster if the tile has rows enough."""
-        layout = self._loops.layout
-        if not (self._scans and layout.rows and self._loops.serial == [layout.cols]) or self._passes > 1:
-            return False
-        if any(layout.rows not in scan.varies for scan in self._scans):
-            return False
-        return value_at(layout.sizes[layout.rows], example) >= 4 * TYPICAL_CORES if wanted is None else wanted
-
-    def _axis_to_walk(self, example: Mapping[Size, int]) -> Axis | None:
-        """A task takes several tiles along an axis if a load, such as a bias, is the same for all of them."""
-        layout, loads = self._loops.layout, loads_of(self._terms)
-        if not (layout.rows and layout.cols):
-            return None
-        if any(load.stride(layout.cols) != 0 == load.stride(layout.rows) for load in loads):
-            return layout.rows
-        is_long = value_at(layout.sizes[layout.cols], example) > _LONG_ROW
-        return layout.cols if is_long and any(load.stride(layout.cols) == 0 for load in loads) else None
+        self._values.transposes = self._passes == 1 and is_worth_transposing(loops, knobs.transposed, example)
 
     def _find_pairs(self) -> list[online.Pair]:
         count = product(axis.size for axis in self._serial)
@@ -74,13 +45,13 @@ class ReducingStage:
 
     def write(self) -> None:
         loops = self._loops
-        self._fit_tiles()
+        fit_tiles(loops, self.may_be_resident)
         if self._walked:
             loops.cut_into_bands(self._walked, 1)
         with self._script.block(STAGE):
             if not loops.serial:
                 self._in_one_piece()
-            elif not self._may_be_resident:
+            elif not self.may_be_resident:
                 self._in_passes()
             else:
                 is_whole = " and ".join(f"{loops.tiles[axis]} == {loops.sizes[axis]}" for axis in loops.serial)
@@ -92,29 +63,6 @@ class ReducingStage:
                         "# Too long for the buffer: it is read again for each reduction that waits for another."
                     )
                     self._in_passes()
-
-    def _fit_tiles(self) -> None:
-        loops, may_be_resident = self._loops, self._may_be_resident
-        rows, cols = loops.layout.rows, loops.layout.cols
-        room = "4 * TILE" if may_be_resident else "TILE"
-        if not cols:
-            if rows:
-                loops.fit(rows, "WIDTH", 8)
-        elif rows and (self._values.transposes or loops.layout.is_crossed):
-            is_square = loops.layout.is_crossed and not may_be_resident
-            width = loops.fit(cols, f"max(WIDTH // {8 if is_square else 4}, {SQUARE})", SQUARE)
-            loops.fit(rows, f"min(ROWS, max(TILE // {width}, {SQUARE}))", SQUARE)
-        elif rows and may_be_resident and cols in loops.kept:
-            height = loops.fit(rows, f"{room} // min({loops.sizes[cols]}, {COLUMN_MULTIPLE})")
-            loops.fit(cols, f"max(TILE // {height}, {COLUMN_MULTIPLE})", COLUMN_MULTIPLE)
-        else:
-            # Tall tiles reload a row vector less often, and reduce more rows at once.
-            has_row_vector = any(load.stride(cols) != 0 == load.stride(rows) for load in loads_of(self._terms))
-            is_tall = rows and not may_be_resident and (has_row_vector or (cols in loops.kept and rows in loops.serial))
-            is_reduced = cols in loops.serial and not is_tall and not self._scans
-            width = loops.fit(cols, "WIDTH" if is_tall else room, _REDUCED_MULTIPLE if is_reduced else COLUMN_MULTIPLE)
-            if rows:
-                loops.fit(rows, f"{room} // {width}" if rows in loops.serial else f"min(ROWS, {room} // {width})")
 
     def _in_one_piece(self) -> None:
         loops, values = self._loops, self._values

@@ -17,7 +17,7 @@ from ascendify_kernel_tools._operators.schedule.values import Extent, combined
 from ascendify_kernel_tools._operators.schedule.windows import Slide, over_windows, pool_term, slides_of
 
 # With more, the narrowest tile could overflow the buffer.
-_LONGEST_REACH, _LONGEST_STRIDE, _MOST_CARRIES = 64, 16, 6
+_LONGEST_REACH, _MOST_CARRIES = 64, 6
 # A smaller plane makes too small a tile, so then the tile's rows are channels.
 _LEAST_PLANE = 2048
 _POOLS = {"sum": "pool_sum", "amax": "pool_max"}
@@ -26,18 +26,16 @@ _POOLS = {"sum": "pool_sum", "amax": "pool_max"}
 def sliding_layout(nest: Nest, layout: Layout, example: Mapping[Size, int]) -> Layout | None:
     """None if the pooling does not suit this stage."""
     *outer, last = slides = slides_of(nest)
-    if not all(slide.window.size for slide in slides) or not _fits_a_tile(last):
+    if not all(slide.window.size for slide in slides):
         return None
-    if outer and _fits_a_tile(outer[-1]):
+    if last.window.reach > _LONGEST_REACH or last.window.stride > SQUARE:
+        return None
+    if outer and max(outer[-1].window.reach, outer[-1].window.stride) <= SQUARE:
         plane = value_at(outer[-1].source.size * last.source.size, example)
         channels = value_at(layout.sizes[layout.rows], example) if layout.rows else 0
         if not channels or (plane >= _LEAST_PLANE and (len(outer) > 1 or channels < SQUARE)):
             return replace(layout, rows=outer[-1].result)
     return layout if layout.rows else None
-
-
-def _fits_a_tile(slide: Slide) -> bool:
-    return slide.window.reach <= _LONGEST_REACH and slide.window.stride <= _LONGEST_STRIDE
 
 
 class SlidingStage:
@@ -76,7 +74,9 @@ class SlidingStage:
         """The most columns and lines that a tile reads."""
         loops, stride = self._loops, self._last.window.stride
         limit = f"max(WIDTH // {2 * stride}, {SQUARE})"
-        span = self._room(self._last, loops.fit(self._last.result, limit, SQUARE), "tile_span")
+        span = self._room(
+            self._last, loops.fit(self._last.result, limit, SQUARE if stride <= 2 else SQUARE // stride), "tile_span"
+        )
         if self._across:
             lines = f"max(TILE // {span} // {self._across.window.stride}, 1)"
             return span, self._room(self._across, loops.fit(self._across.result, f"min(ROWS, {lines})"), "tile_lines")
