@@ -29,7 +29,7 @@ def chained(pick, name, first, *rest):
 
 
 def cast(pick, miss):
-    ending = pick([".half()", ".to(torch.bfloat16)", ".to(dtype=torch.half)", ".long()"])
+    ending = pick([".half()", ".to(torch.bfloat16)", ".to(dtype=torch.half)", ".bfloat16()"])
     lines = ["x = torch.randn(5) * 9"]
     if not miss:
         return [*lines, *chained(pick, "y", "x", pick(MOVES), ending), "return y"]

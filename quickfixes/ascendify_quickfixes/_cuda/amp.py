@@ -1,7 +1,7 @@
 import ast
 
 from ascendify_quickfixes._rewrite import Rewrite, fixes
-from ascendify_rules._analysis.syntax import argument_of, is_constant
+from ascendify_rules._analysis.syntax import argument_of
 from ascendify_rules._cuda.amp import CustomDecorator, ImplicitCuda, LegacyAutocast, ScalerClass
 
 _LEGACY_PARAMETERS = ("enabled", "dtype", "cache_enabled")
@@ -12,7 +12,8 @@ def use_neutral_autocast(autocast: LegacyAutocast, rewrite: Rewrite) -> str:
     call = autocast.call
     rewrite.replace(call.func, f"{rewrite.torch}.amp.autocast")
     # The old form always means float16. The new one would inherit the dtype of an enclosing autocast.
-    keeps_dtype = argument_of(call, 1, "dtype") or is_constant(argument_of(call, 0, "enabled"), False)
+    # That counts even with `enabled=False`, since an autocast further in inherits it in turn.
+    keeps_dtype = argument_of(call, 1, "dtype")
     rewrite.prepend_argument(call, rewrite.device + ("" if keeps_dtype else f", dtype={rewrite.torch}.float16"))
     for argument, name in zip(call.args, _LEGACY_PARAMETERS, strict=False):
         rewrite.insert(rewrite.argument_start(argument), f"{name}=")

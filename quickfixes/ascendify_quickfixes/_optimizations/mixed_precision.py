@@ -6,6 +6,14 @@ from ascendify_rules._optimizations.calls import receiver_of
 from ascendify_rules._optimizations.loss_scaling import Scaling
 from ascendify_rules._optimizations.mixed_precision import FullPrecision
 
+_AUTOCAST_ON_NPU = '''
+def autocast_on_npu():
+    """Autocast to {dtype} on the NPU. Elsewhere nothing: `enabled=False` would override a caller's autocast."""
+    from contextlib import nullcontext
+
+    has_npu = hasattr(torch, "npu") and torch.npu.is_available()
+    return torch.autocast("npu", dtype=torch.{dtype}) if has_npu else nullcontext()
+'''
 _WITH_AUTOCAST = '''
 def with_autocast(forward):
     """Runs a model in {dtype} on the NPU and returns float32. Other devices, and a caller's autocast, are kept."""
@@ -41,15 +49,16 @@ def add_autocast(loop: FullPrecision, rewrite: Rewrite) -> str:
     # Edits at one offset keep their order, so the outer ones come first.
     scaler = _make_scaler(loop.scaling, rewrite) if loop.scaling else ""
     for block in loop.blocks:
-        options = f"{rewrite.device}, dtype={rewrite.torch}.{dtype}{_only_on_npu(rewrite)}"
-        _indent_under(f"with {rewrite.torch}.autocast({options}):", block, rewrite)
+        _indent_under(f"with {_autocast(dtype, rewrite)}:", block, rewrite)
     for call in loop.widened:
         wrap(call.func, rewrite.helper("with_autocast", _WITH_AUTOCAST.format(dtype=dtype)), rewrite)
     return f"Run the model in {dtype} on the NPU" + (", with a GradScaler" if scaler else "")
 
 
-def _only_on_npu(rewrite: Rewrite) -> str:
-    return f", enabled={rewrite.on_npu}" if rewrite.portable else ""
+def _autocast(dtype: str, rewrite: Rewrite) -> str:
+    if rewrite.portable:
+        return rewrite.helper("autocast_on_npu", _AUTOCAST_ON_NPU.format(dtype=dtype)) + "()"
+    return f"{rewrite.torch}.autocast({rewrite.device}, dtype={rewrite.torch}.{dtype})"
 
 
 def _indent_under(header: str, block: list[ast.stmt], rewrite: Rewrite) -> None:
@@ -67,7 +76,8 @@ def _indent_under(header: str, block: list[ast.stmt], rewrite: Rewrite) -> None:
 def _make_scaler(scaling: Scaling, rewrite: Rewrite) -> str:
     stem = f"scaler{scaling.number + 1}" if scaling.number else "scaler"
     source, scaler = rewrite.source, rewrite.preamble.free_name(stem)
-    made = f"{scaler} = {rewrite.torch}.amp.GradScaler({rewrite.device}{_only_on_npu(rewrite)})"
+    only_on_npu = f", enabled={rewrite.on_npu}" if rewrite.portable else ""
+    made = f"{scaler} = {rewrite.torch}.amp.GradScaler({rewrite.device}{only_on_npu})"
     add_line_before(scaling.made_before, made, rewrite)
     optimizers = [rewrite.text_of(receiver_of(step)) for step in scaling.steps]
     for optimizer in optimizers if scaling.unscale_before else ():

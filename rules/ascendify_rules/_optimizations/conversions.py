@@ -31,6 +31,9 @@ from ascendify_rules._rule import Finding, PlainMatch, Severity, rule
 from ascendify_rules._settings import Style
 
 _CASTS = {"float": "float32", "half": "float16", "bfloat16": "bfloat16", "long": "int64", "int": "int32"}
+# For NaN and values out of range, a cast to one of these gives other numbers on the host than on a device.
+_INTEGERS = ("int", "uint", "long", "short")
+_FLOATS = ("float", "bfloat", "half")
 # Data that is smaller before its cast, and so is best cast on the device.
 _NARROW_WORDS = frozenset({"uint", "byte", "bool", "mask", "masks", "img", "imgs", "im", "image", "images", "frames"})
 # The device holds these differently, or not at all.
@@ -80,6 +83,8 @@ def move_then_cast(move: Move, file: File) -> Iterator[Finding]:
 
     One `.to(device, dtype)` casts on the way. Images and masks are left alone, since they are smaller before their
     cast. So are two casts in a row, which round twice, and non-blocking moves, which cast on the device anyway.
+    The host makes other integers than a device of NaN and of values out of range, so casts to integers are fixed only
+    in the npu style.
     """
     cast = call_on(moved := next_use(move.call, file), file)
     if cast is None or not move.only_moves or (move.method != "to" and move.device is not None):
@@ -98,10 +103,26 @@ def move_then_cast(move: Move, file: File) -> Iterator[Finding]:
     is_passed_in = all(isinstance(origin, ast.arg) for origin in file.flow.origins(move.source))
     if residence(file).of(move.source) is Where.DEVICE and not (is_passed_in or _is_torch_made(move.source, file)):
         return
-    assumption = None if _is_torch_made(move.source, file) else "this is a tensor"
+    assumptions = [] if _is_torch_made(move.source, file) else ["this is a tensor"]
+    names = _dtype_names(dtype, file)
+    is_integer = any(name.startswith(_INTEGERS) for name in names)
+    if is_integer or not all(name.startswith(_FLOATS) for name in names):
+        assumptions.append("its values fit the dtype")
     yield Finding(
-        cast, "this move and cast can be one `.to(device, dtype)`", MoveThenCast(move, cast, dtype), assumption
+        cast,
+        "this move and cast can be one `.to(device, dtype)`",
+        MoveThenCast(move, cast, dtype),
+        " and ".join(assumptions) or None,
+        only_style=Style.NPU if is_integer else None,
     )
+
+
+def _dtype_names(dtype: ast.expr | str, file: File) -> list[str]:
+    """The names in torch that a dtype may have, with "" for one that is out of sight."""
+    if isinstance(dtype, str):
+        return [dtype]
+    names = [file.names.qualified(origin) for origin in file.flow.origins(dtype)]
+    return [name.removeprefix("torch.") if name.startswith("torch.") else "" for name in names] or [""]
 
 
 def _dtype_of(cast: ast.Call, file: File) -> ast.expr | str | None:
@@ -181,8 +202,11 @@ def made_on_host(factory: ast.Call, file: File) -> Iterator[Finding]:
     if not keywords.keys() <= {"dtype", "size", "fill_value", "start", "end", "step", "steps", "low", "high"}:
         return
     made: ast.expr = factory
+    is_exact = name in _EXACT
     while onward := _same_on_device(made, file):
         made = onward
+        # A fill such as -inf becomes another integer on the device.
+        is_exact &= not (name.startswith("full") and method_name(onward).startswith(_INTEGERS))
     move = move_of(call_on(used := next_use(made, file), file), file)
     if move is None or not move.only_moves or (move.method != "to" and move.device is not None):
         return
@@ -195,7 +219,7 @@ def made_on_host(factory: ast.Call, file: File) -> Iterator[Finding]:
         if _is_repeated(factory, file):
             message += "; the same seed then gives other numbers"
             yield Finding(factory, message, match, "other random numbers will do", only_style=Style.NPU)
-    elif name in _EXACT or (name == "arange" and _counts_by_integers(factory, keywords)):
+    elif is_exact or (name == "arange" and _counts_by_integers(factory, keywords)):
         yield Finding(factory, message, match)
     else:
         message += "; its values may then round differently"
