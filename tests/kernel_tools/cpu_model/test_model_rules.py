@@ -51,6 +51,13 @@ VIOLATIONS = {
     "partial overlap": ("overlap", "load(); Abs(a, a[8], 64); // here", 1),
     "overlap between repeats": ("overlap", "load(); Abs(a[64], a, 128); // here", 1),
     "widening in place": ("overlap", f"{HALF}Cast(b, h, RoundMode::CAST_NONE, 64); // here", 1),
+    "transposition over half its source": (
+        "overlap",
+        "load(); LocalTensor<float> to[16], from[16];"
+        "for (int i = 0; i < 16; ++i) to[i] = a[8 * i], from[i] = a[64 + 8 * i];"
+        "TransDataTo5HD(to, from, {}); // here",
+        1,
+    ),
     "Brcb in place": ("overlap", "load(); Brcb(a, a, 1, {1, 8}); // here", 1),
     "past a buffer": ("out-of-bounds", "load(); Abs(b, a, 513); // here", 1),
     "past a buffer by stride": ("out-of-bounds", "load(); Abs(b, a, 64, 5, {1, 1, 8, 15}); // here", 1),

@@ -106,6 +106,11 @@ void transpose_blocks(const BlockList& dst, const BlockList& src, uint32_t size,
 
     Core& self = core();
     for (uint32_t repeat = first; repeat <= last; ++repeat) {
+        uint32_t shared = 0;
+        for (uint32_t to = 0; to < kLength; ++to)
+            for (uint32_t from = 0; from < kLength; ++from) shared += address(dst, to, repeat) == address(src, from, repeat);
+        if (shared > 0 && shared < kLength)
+            fail("overlap", "the destination of TransDataTo5HD overlaps a part of its source; they must be the same or apart");
         uint8_t value[kBytes], shadow[kBytes];
         for (uint32_t block = 0; block < kLength; ++block) {
             const uint64_t from = address(src, block, repeat);
