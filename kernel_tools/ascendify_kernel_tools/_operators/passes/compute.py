@@ -31,7 +31,7 @@ _FROM_FLOAT = {
     "float32": [],
     **{name: [(name, "RINT")] for name in ("float16", "bfloat16")},
     **{name: [(name, "TRUNC")] for name in ("int32", "int64")},
-    **{name: [("float16", "RINT"), (name, "TRUNC")] for name in ("int8", "uint8", "bool")},
+    **{name: [("float16", "TRUNC"), (name, "TRUNC")] for name in ("int8", "uint8", "bool")},
 }
 _COMMENT_WIDTH = 96
 # Room for an eighth of a tile's floats, an eighth of that, and so on.
@@ -135,7 +135,9 @@ class _Lowering:
             case "arange":
                 return emitter.emit(f"CreateVecIndex({{0}}, 0.0f, {emitter.count(shape)});", shape)
             case "gather":
-                return self._gather(self._tile(args[0]), self._tile(args[1]), args[2], shape)
+                source, positions = self._tile(args[0]), self._tile(args[1])
+                rounded = positions if _is_whole(args[1]) else maths.UNARY["round"](positions)
+                return self._gather(source, rounded, args[2], shape)
             case "transpose":
                 return self._transpose(self._tile(args[0]), shape)
             case "row":
@@ -257,6 +259,17 @@ class _Lowering:
     def _copy(self, inward: bool, buffer: Buffer, tensor: Symbol, offset: Expr, stride: Expr) -> None:
         self._scalars.used[tensor] = None
         self._emitter.steps.append(Copy(inward, buffer, tensor, self._scalars.code(offset), self._scalars.code(stride)))
+
+
+def _is_whole(expr: Expr) -> bool:
+    """Whether its form shows that it holds no fraction."""
+    if expr.type in (tree.INT, tree.BOOL) or expr.op in ("arange", "floor", "ceil", "trunc", "round", *COMPARISONS):
+        return True
+    if expr.op == "number":
+        return expr.number % 1 == 0
+    if symbol := expr.symbol:
+        return symbol.value is not None and not symbol.mutated and _is_whole(symbol.value)
+    return expr.op in ("add", "sub", "mul", "maximum", "minimum", "where") and all(map(_is_whole, expr.args))
 
 
 def _shape_in_transit(shape: Tile, stride: Expr) -> Tile:

@@ -136,7 +136,8 @@ class Emitter:
         if value.buffer.shape == shape:
             return value
         layout, source = self._laid_out(value, shape, 1)
-        return self.emit(f"CopyTile({{0}}, {layout}, {self.grid(shape)});", shape, source)
+        # A column on its way out has the shape of its spread blocks, but may have a longer pitch.
+        return self.emit(f"CopyTile({{0}}, {layout}, {self.grid(shape)});", shape, source, in_place=False)
 
     def binary(self, op: str, left: Operand, right: Operand) -> Vector:
         shape = common_shape(left, right)
