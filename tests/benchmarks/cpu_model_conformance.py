@@ -21,7 +21,9 @@ from ascendify_kernel_tools._building.run import run
 from ascendify_kernel_tools._cpu_model import toolchain
 from kernel_projects import build_program
 
-DECLARATION = re.compile(r"(?<![\w.>])([A-Z]\w*|operator\[\]|printf)(?:<T>)? ?\(([^(){};]*)\) ?(?:const ?)?[{;:]")
+DECLARATION = re.compile(
+    r"(?<![\w.>])([A-Z]\w*|operator\[\]|printf)(?:<T>)? ?\(([^(){};]*)\) ?(?:const ?)?(?:[{;:]|= default)"
+)
 TYPE_NAME = re.compile(r"\b(u?int(?:8|16|32|64)_t|half|bfloat16_t|float)\b", re.ASCII)
 A2 = "Atlas A2"
 # The manual's page for a name that has since been changed.

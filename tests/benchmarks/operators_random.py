@@ -32,7 +32,9 @@ def main():
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         for seed in range(options.first, options.first + options.count):
-            (task := folder / f"graph_{seed}.py").write_text((random_layout_task if options.layouts else random_task)(seed))
+            (task := folder / f"graph_{seed}.py").write_text(
+                (random_layout_task if options.layouts else random_task)(seed)
+            )
             try:
                 operator = generate(str(task), Request(output=folder, max_elements=1 << 18, force=True))
                 if options.knobs:
