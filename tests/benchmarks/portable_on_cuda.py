@@ -63,6 +63,12 @@ WRONG_EDITS = {
     "an exception": ("CUDA022", '== "npu" else torch.cuda', '!= "npu" else torch.cuda'),
     "the NPU's branch in a real model": ("llama-models", 'ACCELERATOR == "npu"', "True"),
 }
+# These cases break the assumption that their unsafe fix names, so a difference is reported and is no failure.
+ASSUMPTIONS = {
+    "NPU031": "nothing depends on how the cards are numbered",
+    "detours for A2": "the result may be a view of the source",
+    "product for A2": "the product may round differently",
+}
 DECODERS = """Qwen2 Qwen3 Mistral Gemma Gemma2 Phi Phi3 Olmo2 GPTNeoX Falcon Cohere Granite StableLm Starcoder2 Bloom
 Persimmon Nemotron"""
 
@@ -377,9 +383,26 @@ def verdict_of(case, before, after, bundle):
         return "not run", "no fix applies"
     if not (found := difference(before, after)):
         return "same", ""
-    if "error" not in after and difference(before, in_new_process([case], "before", bundle)[0]):
-        return "not run", "the original differs from itself" + found
+    if "error" in after:
+        return "differs", found
+    if "error" in (again := in_new_process([case], "before", bundle)[0]):
+        return "differs", found
+    if unsteady := {model_of(key) for key, text in before["seen"].items() if again["seen"].get(key) != text}:
+        if None in unsteady:
+            return "not run", "the original differs from itself" + found
+        for side in (before, after):
+            side["seen"] = {key: text for key, text in side["seen"].items() if model_of(key) not in unsteady}
+            side["seen"] |= {f"{model}[raised]": "the original differs from itself" for model in unsteady}
+        if not (found := difference(before, after)):
+            return "same", ""
+    if assumption := ASSUMPTIONS.get(case["name"]):
+        return "as assumed", assumption + found
     return "differs", found
+
+
+def model_of(key):
+    """Where a case's result has several models by name, the one that a value belongs to."""
+    return (found := re.match(r"result\[[A-Za-z][^\]]*\]", key)) and found[0]
 
 
 def extent(case, before):
@@ -398,6 +421,8 @@ def run(options):
     cases = json.loads((bundle / "cases.json").read_text())
     cases = [case for case in cases if re.search(options.only, f"{case['group']}: {case['name']}")]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, Python {sys.version.split()[0]}", flush=True)
+    # Otherwise Inductor picks its reductions by timing them, and they round differently.
+    os.environ["TORCHINDUCTOR_DETERMINISTIC"] = "1"
     multiprocessing.set_start_method("forkserver")
     multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])
     # Fusions set no global state, so they can share a process. The long runs start first.
@@ -421,9 +446,9 @@ def run(options):
                 if verdict == "same" and "project" in case:
                     detail = extent(case, before)
                 report(case, verdict, detail)
-    print("\n| Group | Same | Differs | Not run |\n|---|---|---|---|")
+    print("\n| Group | Same | As an unsafe fix assumes | Differs | Not run |\n|---|---|---|---|---|")
     for group, count in counts.items():
-        print(f"| {group} | {count['same']} | {count['differs']} | {count['not run']} |")
+        print(f"| {group} | {count['same']} | {count['as assumed']} | {count['differs']} | {count['not run']} |")
     wrong = counts.pop("wrong edits", Counter())
     return wrong["differs"] < wrong.total() or any(count["differs"] or not count["same"] for count in counts.values())
 
