@@ -115,6 +115,17 @@ def in_order(roots: Iterable[Any]) -> Iterator[Any]:
             pending += [(item, True), *((argument, False) for argument in reversed(item.args))]
 
 
+def mean_behind(square: Any) -> tuple[Any, Any] | None:
+    """For `(x - total / count) ** 2` with `total` a reduction of `x`, those two."""
+    if square.op != "mul" or square.args[0] is not square.args[1] or square.args[0].op != "sub":
+        return None
+    x, mean = square.args[0].args
+    if mean.op != "div":
+        return None
+    total, count = mean.args
+    return (total, count) if (total.op, total.args) == ("reduce", (x,)) else None
+
+
 class Builder:
     def __init__(self) -> None:
         self._nodes: dict[Hashable, Node] = {}

@@ -18,6 +18,8 @@ C_TYPES = {
 }
 # As a tile's `cols`: one value a row, each in a block of its own. With `cols` None the values are packed.
 BLOCK = number(1)
+# A transposition works on squares of this side.
+SQUARE = 16
 
 
 @dataclass(eq=False)

@@ -31,13 +31,14 @@ class Queues:
         self._lenders: list[tuple[Copy, list[Step]]] = []
 
     def assign(self, steps: list[Step], repeats: bool = False) -> None:
+        blocks = [step for step in steps if isinstance(step, Block)]
         # Copies ahead of the loops run once, and are not worth queues of their own.
-        most = self._most if repeats or not any(isinstance(step, Block) for step in steps) else 1
+        most = self._most if repeats or not blocks else 1
         for inward in (True, False):
             copies = [step for step in steps if isinstance(step, Copy) and step.inward == inward]
             copies.sort(key=lambda copy: weight(copy.buffer), reverse=True)
             # A few values do not wait for a turn in the first queue, which carries the tiles of the inner loops.
-            first = any(isinstance(step, Block) for step in steps) and not any(weight(c.buffer)[0] for c in copies)
+            first = bool(blocks) and not any(weight(c.buffer)[0] for c in copies)
             for rank, copy in enumerate(copies, first):
                 index = min(rank, most - 1)
                 is_alone = index < most - 1 or first + len(copies) <= most
@@ -48,9 +49,8 @@ class Queues:
                 self.homes[copy.buffer] = slot
                 if is_alone and self._depth > 1:
                     self._lenders.append((copy, steps))
-        for step in steps:
-            if isinstance(step, Block):
-                self.assign(step.body, repeats or step.is_loop)
+        for block in blocks:
+            self.assign(block.body, repeats or block.is_loop)
 
     def loans(self) -> Iterator[tuple[Buffer, list[Step]]]:
         """Each queue buffer that can hold other tiles too, with the straight run of code in which it can."""

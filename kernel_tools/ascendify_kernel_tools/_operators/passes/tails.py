@@ -1,6 +1,7 @@
 """The pass for unaligned tails: how rows are padded in the buffer, and copies that move no byte too many."""
 
 from ascendify_kernel_tools._operators.passes.instructions import (
+    SQUARE,
     Block,
     Buffer,
     Compute,
@@ -14,7 +15,6 @@ from ascendify_kernel_tools._operators.passes.scalars import Scalars
 from ascendify_kernel_tools._operators.passes.vector import Emitter
 
 _BLOCK_BITS = 256
-_SQUARE = 16
 
 
 def pad_transposed(steps: list[Step]) -> None:
@@ -30,7 +30,7 @@ def row_alignment(steps: list[Step]) -> int:
     """In elements. All of a stage's tiles share it, so that a row starts on a block whatever its type."""
     buffers = [buffer for step in steps for buffer in buffers_of(step) if not buffer.packed_bits]
     narrowest = min([32, *(buffer.item_bits for buffer in buffers if buffer.shape.rows and buffer.shape.cols)])
-    return max(_BLOCK_BITS // narrowest, _SQUARE * any(buffer.holds_squares for buffer in buffers))
+    return max(_BLOCK_BITS // narrowest, SQUARE * any(buffer.holds_squares for buffer in buffers))
 
 
 def pad_copies(steps: list[Step], emitter: Emitter) -> None:
@@ -60,6 +60,6 @@ def slot_bytes(slot: Slot, alignment: int, scalars: Scalars) -> str:
 def _bytes(buffer: Buffer, alignment: int, scalars: Scalars) -> str:
     rows, cols = (scalars.code(extent) if extent else "1" for extent in capacities(buffer))
     rows, cols = (rows, cols) if buffer.shape.cols else ("1", rows)
-    rows = f"RoundUp({rows}, {_SQUARE})" if buffer.holds_squares else rows
+    rows = f"RoundUp({rows}, {SQUARE})" if buffer.holds_squares else rows
     spare = " + 32" * buffer.has_spare_block
     return f"TileBytes({rows}, {cols}, {alignment}, {buffer.item_bits}){spare}"

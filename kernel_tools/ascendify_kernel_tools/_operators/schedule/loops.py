@@ -12,8 +12,6 @@ from ascendify_kernel_tools._operators.schedule.script import Script, grouped, t
 from ascendify_kernel_tools._operators.schedule.values import Extent, Values
 
 STAGE = "with tl.stage(buffers=BUFFERS, queues=QUEUES, reuse=REUSE)"
-# A transposition works on squares of this side.
-SQUARE = 16
 # With this many tasks a core, one more or less matters little.
 _TASKS_A_CORE = 16
 
@@ -42,14 +40,17 @@ class Loops:
     def side(self, axis: Axis) -> str:
         return "cols" if axis is self.layout.cols else "rows"
 
+    def _trips_beside(self, axis: Axis, axes: Sequence[Axis]) -> str:
+        return times(*(self.trips[other] for other in axes if other is not axis))
+
     def fit(self, axis: Axis, limit: str, multiple: int = 1) -> str:
         """Cuts an axis into tiles, as many as keep busy the cores that the other axes leave idle."""
         arguments = [self.sizes[axis], f"limit={limit}", *[f"multiple={multiple}"] * (multiple > 1)]
         if axis in self.kept:
-            others = times(*(self.trips[other] for other in self.kept if other is not axis))
+            others = self._trips_beside(axis, self.kept)
             arguments.append("ways=cores" if others == "1" else f"ways=cores // {grouped(others)}")
         elif self.nest.split:
-            others = times(*(self.trips[other] for other in self.serial if other is not axis))
+            others = self._trips_beside(axis, self.serial)
             arguments.append(f"ways={self.sizes[self.nest.split]}" + f" // {grouped(others)}" * (others != "1"))
         side = self.side(axis)
         self.tiles[axis] = self.script.let(f"tile_{side}", f"tl.fit({', '.join(arguments)})")
@@ -58,7 +59,7 @@ class Loops:
 
     def cut_into_bands(self, axis: Axis, least: int) -> None:
         """As few as give every core some tasks. A band has at least `least` places, or tiles if the axis has those."""
-        others = times(*(self.trips[other] for other in self.kept if other is not axis))
+        others = self._trips_beside(axis, self.kept)
         length = f"tl.cdiv({self.trips[axis]}, tl.cdiv({_TASKS_A_CORE} * cores, {others}))"
         length = f"max({length}, {least})" if least > 1 else length
         self.bands[axis] = self.script.let("band", times(length, self.tiles.get(axis, "1")))

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ascendify_kernel_tools._operators.graph.nodes import mean_behind
 from ascendify_kernel_tools._operators.graph.sizes import Size
 from ascendify_kernel_tools._operators.schedule.fusion import Term
 from ascendify_kernel_tools._operators.schedule.script import grouped, times
@@ -23,9 +24,10 @@ def find_pair(term: Term, count: Size) -> Pair | None:
     match term:
         case Term("reduce", (Term("exp", (Term("sub", (x, Term("reduce", (same,), "amax") as first)),)),), "sum"):
             return Pair("softmax", first, term) if x is same else None
-        case Term("reduce", (Term("mul", (Term("sub", (x, Term("div", (first, divisor)))) as gap, again)),), "sum"):
-            is_mean = (first.op, first.args, first.detail) == ("reduce", (x,), "sum") and not divisor.args
-            if is_mean and gap is again and divisor.detail == (float(count) if count.is_Integer else count):
+        case Term("reduce", (square,), "sum") if mean := mean_behind(square):
+            first, divisor = mean
+            is_count = not divisor.args and divisor.detail == (float(count) if count.is_Integer else count)
+            if first.detail == "sum" and is_count:
                 return Pair("variance", first, term)
     return None
 

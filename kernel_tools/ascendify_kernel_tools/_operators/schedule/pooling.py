@@ -3,9 +3,16 @@
 from ascendify_kernel_tools._operators.graph.nodes import LARGEST_EXACT_INTEGER
 from ascendify_kernel_tools._operators.graph.sizes import spell
 from ascendify_kernel_tools._operators.schedule.loops import STAGE, Loops
-from ascendify_kernel_tools._operators.schedule.script import grouped, plus, times
+from ascendify_kernel_tools._operators.schedule.script import grouped, times
 from ascendify_kernel_tools._operators.schedule.values import Extent, combined, neutral
-from ascendify_kernel_tools._operators.schedule.windows import bounds_of, over_windows, pool_term, slides_of
+from ascendify_kernel_tools._operators.schedule.windows import (
+    bounds_of,
+    pool_term,
+    reach_of,
+    slides_of,
+    start_of,
+    take_in,
+)
 
 _WIDE_WINDOW = 64
 
@@ -25,7 +32,7 @@ class PoolingStage:
         if window.size:
             # Each gather's offsets are worked out once for all rows, so evolution favours narrower, taller tiles.
             tile = loops.fit(self._result, f"max(WIDTH // {2 * window.stride}, 8)", 8)
-            reach = plus(times(f"({tile} - 1)", str(window.stride)), str(window.reach))
+            reach = reach_of(window, tile)
         else:
             # Window edges are worked out in float32, which the second bound keeps exact.
             exact = f"{LARGEST_EXACT_INTEGER // 8} // {self._size}"
@@ -52,8 +59,7 @@ class PoolingStage:
             values.extents[self._source] = Extent("cols", script.let("span", f"min({span}, {end} - {left})"), span)
             if self._outer:
                 strip = values.accumulator(kind, {*operand.varies, self._source}, "strip")
-                with over_windows(self._loops, self._outer, bounds):
-                    script.add(f"{strip} = {combined(kind, strip, values.text(operand, 3 * (kind == 'sum')))}")
+                take_in(self._loops, strip, kind, self._outer, bounds)
             else:
                 strip = script.let("strip", values.covering(operand, [self._source]))
             if not window.size:
@@ -102,10 +108,9 @@ class PoolingStage:
         col, cols = self._values.starts[self._result], self._values.extents[self._result].length
         counts = f"tl.arange(cols={cols})"
         if window.size:
-            first = let("first", plus(times(col, str(window.stride)), str(-window.padding)))
+            first = let("first", start_of(window, col))
             begin = let("begin", f"max({first}, 0)")
-            reach = str(window.reach)
-            end = let("end", f"min({plus(first, times(f'({cols} - 1)', str(window.stride)), reach)}, {source})")
+            end = let("end", f"min({first} + {reach_of(window, cols)}, {source})")
             return begin, end, let("starts", f"{times(counts, str(window.stride))} + ({first} - {begin})"), None
         begin = let("begin", f"{col} * {source} // {size}")
         end = let("end", f"tl.cdiv(({col} + {cols}) * {source}, {size})")

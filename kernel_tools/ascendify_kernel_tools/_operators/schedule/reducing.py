@@ -32,7 +32,6 @@ class ReducingStage:
         in_tile = all(axis in (loops.layout.rows, loops.layout.cols) for axis in loops.serial)
         self.may_be_resident = (self._passes > 1 or bool(self._pairs)) and in_tile
         self._walked = None if loops.serial else axis_to_walk(loops, example)
-        self._scans = [term for term in self._terms if term.op == "scan"]
         self._values.transposes = self._passes == 1 and is_worth_transposing(loops, knobs.transposed, example)
 
     def _find_pairs(self) -> list[online.Pair]:
@@ -102,7 +101,7 @@ class ReducingStage:
         scans = [term for term in values.pending(roots) if term.op == "scan"]
         values.carries = {scan: values.start_carry(scan) for scan in scans}
         turns_back = None
-        if number % 2 and not self._scans and not loops.nest.split:
+        if number % 2 and loops.nest.reverse is None and not loops.nest.split:
             length = times(*(loops.sizes[axis] for axis in loops.serial))
             turns_back = self._script.let_on_host("is_long", f"{length} > REREAD")
         with self._steps(roots, turns_back):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import sympy
 
-from ascendify_kernel_tools._operators.graph.nodes import Graph, Node
+from ascendify_kernel_tools._operators.graph.nodes import Graph, Node, mean_behind
 from ascendify_kernel_tools._operators.graph.sizes import Size, floor_div, product, size_symbol, value_at
 from ascendify_kernel_tools._operators.schedule.knobs import Knobs
 
@@ -38,14 +38,14 @@ class Rewriter:
 
     def _total_beside(self, squares: Node) -> Node | None:
         """For a variance's sum of squared deviations, its mean's sum, if both are better taken piece by piece."""
-        match squares:
-            case Node("reduce", (Node("mul", (Node("sub", (x, Node("div", (total, count)))) as gap, again)),)):
-                kind, axes = squares.detail
-            case _:
-                return None
-        is_sum = kind == "sum" and (total.op, total.args, total.detail) == ("reduce", (x,), squares.detail)
+        if squares.op != "reduce" or not (mean := mean_behind(squares.args[0])):
+            return None
+        total: Node
+        (total, count), (kind, axes) = mean, squares.detail
+        x = total.args[0]
+        is_sum = kind == "sum" and total.detail == squares.detail
         is_mean = is_sum and count is self._builder.value(product(x.shape[axis] for axis in axes))
-        if not (is_mean and gap is again and len(axes) > 1 and self._knobs.online):
+        if not (is_mean and len(axes) > 1 and self._knobs.online):
             return None
         results = value_at(product(total.shape), self.example)
         leaves_cores_idle = results < _LEAST_USE * TYPICAL_CORES * math.ceil(results / TYPICAL_CORES)

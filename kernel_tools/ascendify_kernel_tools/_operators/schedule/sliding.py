@@ -9,12 +9,21 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ascendify_kernel_tools._operators.graph.sizes import Size, spell, value_at
+from ascendify_kernel_tools._operators.passes.instructions import SQUARE
 from ascendify_kernel_tools._operators.schedule.fusion import Nest
 from ascendify_kernel_tools._operators.schedule.layout import Layout
-from ascendify_kernel_tools._operators.schedule.loops import SQUARE, STAGE, Loops
+from ascendify_kernel_tools._operators.schedule.loops import STAGE, Loops
 from ascendify_kernel_tools._operators.schedule.script import plus, times
 from ascendify_kernel_tools._operators.schedule.values import Extent, combined
-from ascendify_kernel_tools._operators.schedule.windows import Slide, over_windows, pool_term, slides_of
+from ascendify_kernel_tools._operators.schedule.windows import (
+    Slide,
+    bounds_of,
+    pool_term,
+    reach_of,
+    slides_of,
+    start_of,
+    take_in,
+)
 
 # With more, the narrowest tile could overflow the buffer.
 _LONGEST_REACH, _MOST_CARRIES = 64, 6
@@ -85,26 +94,23 @@ class SlidingStage:
         return span, ""
 
     def _room(self, slide: Slide, tile: str, stem: str) -> str:
-        reach = plus(times(f"({tile} - 1)", str(slide.window.stride)), str(slide.window.reach))
-        return self._script.let(stem, f"min({reach}, {spell(slide.source.size)})")
+        return self._script.let(stem, f"min({reach_of(slide.window, tile)}, {spell(slide.source.size)})")
 
     def _cover(self, slide: Slide, side: str, room: str) -> str:
         """Sets which of the input's columns or rows the tile reads. Gives the first window's place among them."""
         let, values, window = self._script.let, self._values, slide.window
         start, count = values.starts[slide.result], values.extents[slide.result].length
-        size, stride = spell(slide.source.size), str(window.stride)
-        first = let("first", plus(times(start, stride), str(-window.padding)))
+        size = spell(slide.source.size)
+        first = let("first", start_of(window, start))
         # A dilated window may lie wholly in the padding, and a tile is never empty.
         begin = let("begin", f"min(max({first}, 0), {size} - 1)")
-        end = f"min({plus(first, times(f'({count} - 1)', stride), str(window.reach))}, {size})"
+        end = f"min({first} + {reach_of(window, count)}, {size})"
         length = let("span" if side == "cols" else "lines", f"min({room}, max({end} - {begin}, 1))")
         values.starts[slide.source], values.extents[slide.source] = begin, Extent(side, length, room)
         return f"{first} - {begin}"
 
     def _take_in(self, strip: str, slides: list[Slide]) -> None:
-        with over_windows(self._loops, slides):
-            line = self._values.text(self._operand, 3 * (self._kind == "sum"))
-            self._script.add(f"{strip} = {combined(self._kind, strip, line)}")
+        take_in(self._loops, strip, self._kind, slides, [bounds_of(self._loops, slide) for slide in slides])
 
     def _walk(self, slide: Slide, starts: list[str]) -> None:
         """Each step reads the lines that its window is the first to reach, for all windows that hold them."""

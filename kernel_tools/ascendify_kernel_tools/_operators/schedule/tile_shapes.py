@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from ascendify_kernel_tools._operators.graph.sizes import Size, value_at
+from ascendify_kernel_tools._operators.passes.instructions import SQUARE
 from ascendify_kernel_tools._operators.schedule.indexing import Axis
 from ascendify_kernel_tools._operators.schedule.layout import loads_of, terms_of
-from ascendify_kernel_tools._operators.schedule.loops import SQUARE, Loops
+from ascendify_kernel_tools._operators.schedule.loops import Loops
 from ascendify_kernel_tools._operators.schedule.rewrites import TYPICAL_CORES
 
 # 512 bytes of float32: the copy engine is slower on shorter pieces.
